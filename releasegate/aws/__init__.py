@@ -1,0 +1,1 @@
+"""Thin adapters for the AWS services that several roles share."""

@@ -1,0 +1,91 @@
+"""One attempt as read from the ledger, and the edits that are then committed together or not at all."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from releasegate.domain.attempt import WRITTEN_ONCE, Attempt, Status
+from releasegate.domain.operation import NEXT_STATES, Lock, Operation, Rollout, Shipped, State
+from releasegate.domain.timeline import Errand, Event, Occasion
+from releasegate.domain.watch import Interval
+
+MAX_DETAIL = 2000
+
+
+@dataclass
+class Change:
+    attempt: Attempt
+    stored_rollout: Rollout | None
+    now: datetime
+    lock: Lock | None = None  # written if set
+    events: list[Event] = field(default_factory=list)
+    errands: list[Errand] = field(default_factory=list)
+    intervals: list[Interval] = field(default_factory=list)
+    shipped: Shipped | None = None
+
+    def __post_init__(self) -> None:
+        self.as_read = (self.attempt, self.stored_rollout)
+
+    @property
+    def id(self) -> str:
+        return self.attempt.release_attempt_id
+
+    @property
+    def rollout(self) -> Rollout:
+        if self.stored_rollout is None:
+            raise LookupError(f"{self.id} has no operations")
+        return self.stored_rollout
+
+    @property
+    def operations(self) -> tuple[Operation, ...]:
+        return self.stored_rollout.operations if self.stored_rollout else ()
+
+    def amend(self, **fields: Any) -> None:
+        for name in fields.keys() & WRITTEN_ONCE:
+            if getattr(self.attempt, name) not in (None, fields[name]):
+                raise ValueError(f"{self.id}: {name} is written once")
+        self.attempt = self.attempt.but(**fields)
+
+    def amend_rollout(self, **fields: Any) -> None:
+        self.stored_rollout = self.rollout.but(**fields)
+
+    def note(self, kind: str, detail: str = "", *, by: str | None = None, operation_id: str | None = None) -> None:
+        self.events.append(Event(at=self.now, kind=kind, detail=detail[:MAX_DETAIL], by=by, operation_id=operation_id))
+
+    def set_status(self, status: Status, reason: str | None = None) -> None:
+        if status is not self.attempt.status:
+            self.note(f"attempt_{status.lower()}", reason or "")
+        self.amend(status=status, reason=reason and reason[:MAX_DETAIL])
+        if status.ended:
+            self.amend(ended_at=self.now, request=None, attention=None, resolution=None, due_at=None)
+
+    def edit(self, operation: Operation, **fields: Any) -> Operation:
+        """Change an operation. A new `state` must be one that its lifecycle allows, and writes its event."""
+        current = self.rollout.operation(operation.operation_id) or operation
+        edited = current.but(**fields)
+        if edited.state is not current.state:
+            if edited.state not in NEXT_STATES.get(current.state, ()):
+                raise ValueError(f"{current.operation_id}: cannot go from {current.state} to {edited.state}")
+            edited = edited.but(reason=fields.get("reason"))
+            detail = f"{edited.action}: {edited.reason}" if edited.reason else edited.action
+            self.note(f"operation_{edited.state.lower()}", detail, operation_id=edited.operation_id)
+        self.amend_rollout(operations=tuple(edited if each is current else each for each in self.operations))
+        return edited
+
+    def move(self, operation: Operation, state: State, reason: str | None = None, **fields: Any) -> Operation:
+        return self.edit(operation, state=state, reason=reason and reason[:MAX_DETAIL], **fields)
+
+    def tell(self, occasion: Occasion, detail: str) -> None:
+        self.add_errand("notify", occasion=occasion, detail=detail[:MAX_DETAIL])
+
+    def add_errand(self, kind: Literal["notify", "pull_request", "supersede"], **fields: Any) -> None:
+        self.errands.append(
+            Errand(
+                errand_id=f"{self.id}.{self.attempt.version + 1}.{len(self.errands)}",
+                release_attempt_id=self.id,
+                kind=kind,
+                created_at=self.now,
+                due_at=self.now,
+                **fields,
+            )
+        )

@@ -1,0 +1,121 @@
+"""The gate's policy, as parsed from `releasegate.toml`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from releasegate.domain.config.agent import Agent
+from releasegate.domain.config.build import Build, Builder, Suite
+from releasegate.domain.config.repository import Repository
+from releasegate.domain.config.sign_in import SignIn
+from releasegate.domain.config.stack import Stack
+from releasegate.domain.config.target import AliasController, Target
+from releasegate.domain.config.team import Team
+from releasegate.domain.config.values import Name, Section
+from releasegate.errors import NotFound, suggest
+
+
+class Service(Repository):
+    team: str
+    build: Build | None = None  # left out when only outside CI builds the service
+    suites: dict[Name, Suite] = Field(min_length=1, max_length=20)
+    builders: tuple[str, ...] = ()
+    targets: dict[str, Target] = Field(min_length=1)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A target together with the service, team and builders that govern it."""
+
+    name: str
+    service: Service
+    target: Target
+    team: Team
+    builders: dict[str, Builder]
+
+    @property
+    def service_name(self) -> str:
+        return self.name.split("/")[0]
+
+    @property
+    def suites(self) -> dict[str, Suite]:
+        """The suites that this target requires."""
+        return {name: self.service.suites[name] for name in self.target.suites or self.service.suites}
+
+    @property
+    def after(self) -> str | None:
+        return self.target.after and f"{self.service_name}/{self.target.after}"
+
+
+class Config(Section):
+    stack: Stack = Stack()
+    sign_in: SignIn = SignIn()
+    agent: Agent = Agent()
+    builders: dict[Name, Builder] = Field(default_factory=dict)
+    teams: dict[Name, Team] = Field(min_length=1)
+    services: dict[Name, Service] = Field(min_length=1)
+
+    def places(self) -> Iterator[Place]:
+        for name, service in self.services.items():
+            builders = {builder: self.builders[builder] for builder in service.builders}
+            for suffix, target in service.targets.items():
+                yield Place(f"{name}/{suffix}", service, target, self.teams[service.team], builders)
+
+    def place(self, name: str, teams: frozenset[str] | None = None) -> Place:
+        """The target called SERVICE/ENV/REGION, looking only among those of `teams` if they are given."""
+        places = {place.name: place for place in self.places() if teams is None or place.service.team in teams}
+        if name not in places:
+            raise NotFound(f'no target "{name}"{suggest(name, places)}', "unknown_target")
+        return places[name]
+
+    @model_validator(mode="after")
+    def _references_resolve(self) -> Self:
+        for name, service in self.services.items():
+            _known(f"services.{name}.team", "team", (service.team,), list(self.teams))
+            _known(f"services.{name}.builders", "builder", service.builders, list(self.builders))
+            if service.build is None and not service.builders:
+                raise ValueError(f"services.{name}: needs a [services.{name}.build] table, or outside builders")
+            for suite_name, suite in service.suites.items():
+                if service.build and not (suite.commands and suite.reports):
+                    raise ValueError(f"services.{name}.suites.{suite_name}: needs commands and reports")
+            for suffix in service.targets:
+                _check_target(f'services.{name}.targets."{suffix}"', suffix, service, self.teams[service.team])
+        return self
+
+    @model_validator(mode="after")
+    def _one_target_per_function(self) -> Self:
+        aliases = [(p.name, c) for p in self.places() if isinstance(c := p.target.controller, AliasController)]
+        for index, (name, one) in enumerate(aliases):
+            for other_name, other in aliases[:index]:
+                same_region = one.region == other.region or None in (one.region, other.region)
+                if (one.function, one.account) == (other.function, other.account) and same_region:
+                    raise ValueError(
+                        f'{other_name} and {name} both use the function "{one.function}", and would overwrite '
+                        "each other's $LATEST; give each target its own function"
+                    )
+        return self
+
+
+def _known(where: str, kind: str, names: tuple[str, ...], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f'{where}: no {kind} "{name}"{suggest(name, known)}')
+
+
+def _check_target(where: str, suffix: str, service: Service, team: Team) -> None:
+    target = service.targets[suffix]
+    if not re.fullmatch(r"\w[\w.-]{0,31}/\w[\w.-]{0,31}", suffix, re.ASCII):
+        raise ValueError(f'{where}: a target is named "ENV/REGION", like "prod/eu-west"')
+    _known(f"{where}.suites", "suite", target.suites or (), list(service.suites))
+    chain = [suffix]
+    while (earlier := service.targets[chain[-1]].after) is not None:
+        _known(f"{where}.after", "target", (earlier,), list(service.targets))
+        if earlier in chain:
+            raise ValueError(f"{where}.after: {' -> '.join([*chain, earlier])} is a circle, so nothing could be first")
+        chain.append(earlier)
+    approvers = set(team.approvers)
+    if target.approval.quorum > len(approvers) and not any(entry.startswith("group:") for entry in approvers):
+        raise ValueError(f"{where}.approval.quorum: {target.approval.quorum} is more than the team's approvers")

@@ -1,0 +1,71 @@
+"""The kinds of value that `releasegate.toml` holds."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, model_validator
+
+from releasegate.domain.model import Model
+from releasegate.errors import suggest
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Section(Model):
+    """A table of the configuration. A mistyped key is an error with a suggestion."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f'no key "{key}"{suggest(key, cls.model_fields)}')
+        return data
+
+
+def _parse_duration(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if not isinstance(value, str) or not re.fullmatch(r"(\s*\d{1,7}\s*[dhms])+\s*", value):
+        raise ValueError(f'{value!r} is not a duration; write it like "30s", "10m", "1h30m" or "2d"')
+    return timedelta(seconds=sum(int(count) * _UNITS[unit] for count, unit in re.findall(r"(\d+)\s*([dhms])", value)))
+
+
+def write_duration(duration: timedelta) -> str:
+    left, parts = int(duration.total_seconds()), []
+    for unit, seconds in _UNITS.items():
+        count, left = divmod(left, seconds)
+        parts += [f"{count}{unit}"] if count else []
+    return "".join(parts) or "0s"
+
+
+def _positive(duration: timedelta) -> timedelta:
+    if not timedelta(0) < duration <= timedelta(days=365):
+        raise ValueError('must be from "1s" to "365d"')
+    return duration
+
+
+def _name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise ValueError(f'"{name}" is not a name; use up to 64 letters, digits, "-" and "_"')
+    return name
+
+
+def _secure_url(url: str) -> str:
+    parts = urlsplit(url)
+    if not parts.hostname or parts.scheme not in ("http", "https"):
+        raise ValueError(f'"{url}" is not an https:// URL')
+    if parts.username or parts.password:
+        raise ValueError("a URL may not hold credentials; name a Secrets Manager secret instead")
+    if parts.scheme == "http" and parts.hostname not in LOOPBACK:
+        raise ValueError(f'"{url}": plain HTTP is allowed only on loopback; use https://')
+    return url
+
+
+Duration = Annotated[timedelta, BeforeValidator(_parse_duration), PlainSerializer(write_duration, return_type=str)]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
+Name = Annotated[str, AfterValidator(_name)]
+SecureUrl = Annotated[str, AfterValidator(_secure_url)]

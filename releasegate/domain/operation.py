@@ -1,0 +1,163 @@
+"""Operations, and the rollout that holds an attempt's operations in order."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from releasegate.domain.config.target import Plan
+from releasegate.domain.envelope import Envelope
+from releasegate.domain.model import Model
+from releasegate.domain.routing import ROLL_BACK, Baseline, Routing
+from releasegate.domain.watch import Watch
+
+
+class State(StrEnum):
+    PREPARED = "PREPARED"
+    DISPATCHED = "DISPATCHED"
+    ACCEPTED = "ACCEPTED"
+    RUNNING = "RUNNING"
+    VERIFIED = "VERIFIED"
+    CANCELLED = "CANCELLED"
+    FAILED = "FAILED"
+    UNKNOWN = "UNKNOWN"
+
+
+NEXT_STATES = {
+    State.PREPARED: {State.DISPATCHED, State.CANCELLED},
+    State.DISPATCHED: {State.ACCEPTED, State.RUNNING, State.FAILED, State.UNKNOWN},
+    State.ACCEPTED: {State.RUNNING, State.FAILED, State.UNKNOWN},
+    State.RUNNING: {State.VERIFIED, State.FAILED, State.UNKNOWN},
+    State.UNKNOWN: {State.ACCEPTED, State.RUNNING, State.VERIFIED, State.FAILED},
+}
+
+
+class Payload(Model):
+    """Frozen when the operation is created; every send carries exactly this."""
+
+    protocol: Literal[1] = 1
+    operation_id: str
+    action: str
+    target: str
+    weight_percent: int
+    artifact_digest: str
+    baseline_digest: str
+    undoes: str | None = None
+    approvals: tuple[Envelope, ...]
+
+
+class Send(Model):
+    number: int
+    at: AwareDatetime
+    not_after: AwareDatetime
+    answered: bool = False  # its worker came back, with whatever result
+
+
+class Receipt(Model):
+    """What the controller said."""
+
+    at: AwareDatetime
+    state: str
+    receipt: str = ""
+
+
+class Stage(Model):
+    """What a Lambda alias needs stored before it is changed."""
+
+    revision: str
+    version: str | None = None  # the published version that holds the candidate
+    latest: str | None = None  # the code to put back on $LATEST: a digest, or an image
+    busy_until: AwareDatetime | None = None  # a worker is publishing
+
+
+class Operation(Model):
+    payload: Payload
+    try_number: int = 1
+    created_at: AwareDatetime
+    state: State = State.PREPARED
+    reason: str | None = None
+    stage: Stage | None = None
+    sends: tuple[Send, ...] = ()  # the first and the latest few; events hold them all
+    receipts: tuple[Receipt, ...] = ()
+    finished: bool = False  # the controller has said "succeeded" or "failed", or an operator has resolved it
+    no_effect: bool = False  # it is known that no send took effect, or can
+    withdrawn: str | None = None  # why authority ended while a send was in doubt
+    checks: int = 0  # inconclusive turns in a row, which set the backoff
+    check_at: AwareDatetime | None = None
+    since: AwareDatetime | None = None  # when it was dispatched or resolved; its deadline runs from here
+    unverified_by: str | None = None  # the person whose word stands in for a verdict
+
+    @property
+    def operation_id(self) -> str:
+        return self.payload.operation_id
+
+    @property
+    def action(self) -> str:
+        return self.payload.action
+
+    @property
+    def percent(self) -> int:
+        return self.payload.weight_percent
+
+    @property
+    def is_rollback(self) -> bool:
+        return self.action == ROLL_BACK
+
+    @property
+    def done(self) -> bool:
+        """It did what it was meant to, by the monitor's verdict or a person's word."""
+        return self.state is State.VERIFIED or (self.state is State.RUNNING and self.unverified_by is not None)
+
+    @property
+    def settled(self) -> bool:
+        return self.done or self.state in (State.CANCELLED, State.FAILED)
+
+    @property
+    def may_have_effect(self) -> bool:
+        return self.state not in (State.PREPARED, State.CANCELLED) and not self.no_effect
+
+
+class Rollout(Model):
+    """One item holds all of an attempt's operations, so that one version number orders every change to them."""
+
+    format: Literal[1] = 1
+    version: int = 0
+    target: str
+    plan: Plan
+    baseline: Baseline
+    operations: tuple[Operation, ...] = ()
+    watch: Watch | None = None
+    seen: Routing | None = None  # the latest reading that differed from the one before
+    seen_at: AwareDatetime | None = None
+    undo_reason: str | None = None
+    previous_release: str | None = None
+
+    def operation(self, operation_id: str) -> Operation | None:
+        return next((each for each in self.operations if each.operation_id == operation_id), None)
+
+    @property
+    def steps(self) -> tuple[Operation, ...]:
+        return tuple(each for each in self.operations if not each.is_rollback)
+
+
+class Lock(Model):
+    """Who holds a target, and which attempt was RELEASED on it last."""
+
+    format: Literal[1] = 1
+    version: int = 0
+    target: str
+    holder: str | None = None
+    released: str | None = None
+
+
+class Shipped(Model):
+    """The commit behind an artifact that went live on a target. Without an attempt, it was adopted."""
+
+    format: Literal[1] = 1
+    target: str
+    digest: str
+    commit: str
+    release_attempt_id: str | None = None
+    rolled_back: bool = False
+    by: str
+    at: AwareDatetime

@@ -1,0 +1,35 @@
+"""What an attempt leaves behind besides its state: events, and errands that must not hold up a release."""
+
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from releasegate.domain.model import Model
+
+Occasion = Literal["approval_requested", "reminder", "released", "rolled_back", "needs_person", "ended"]
+
+
+class Event(Model):
+    format: Literal[1] = 1
+    at: AwareDatetime
+    kind: str
+    detail: str = ""
+    by: str | None = None
+    operation_id: str | None = None
+
+
+class Errand(Model):
+    """Follow-up work, stored with the change that caused it and retried on its own."""
+
+    format: Literal[1] = 1
+    version: int = 0
+    errand_id: str
+    release_attempt_id: str
+    kind: Literal["notify", "pull_request", "supersede"]
+    occasion: Occasion | None = None
+    detail: str = ""
+    created_at: AwareDatetime
+    due_at: AwareDatetime | None = None
+    tries: int = 0
+    delivered: tuple[str, ...] = ()  # the channels that need no retry
+    last_error: str | None = None

@@ -1,0 +1,132 @@
+"""The wiring: settings, configuration and AWS clients, each made on first use and handed to the use cases."""
+
+import os
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import boto3
+from botocore.config import Config as ClientConfig
+
+from releasegate.aws import functions
+from releasegate.aws.bucket import Bucket
+from releasegate.domain.change import Change
+from releasegate.domain.config import Config, Place
+from releasegate.domain.config.target import AliasController
+from releasegate.domain.envelope import Trust
+from releasegate.ledger.attempts import Ledger
+from releasegate.ledger.store import Store
+from releasegate.settings import Settings
+
+if TYPE_CHECKING:
+    from releasegate.aws.kms import KmsKeys
+
+Role = Literal["api", "console", "workflow", "action", "source", "attest"]
+_DEFAULT = ClientConfig(connect_timeout=5, read_timeout=20, retries={"mode": "standard", "total_max_attempts": 5})
+_BY_SERVICE = {"s3": ClientConfig(signature_version="s3v4", s3={"us_east_1_regional_endpoint": "regional"})}
+_CACHE_SECONDS = 300  # for secrets and assumed roles
+
+
+class Gate:
+    def __init__(
+        self,
+        role: Role,
+        settings: Settings,
+        config: Config,
+        session: Any = None,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self.role, self.settings, self.config, self.now = role, settings, config, clock
+        self.session = session or boto3.Session()
+        self._cache: dict[tuple[Any, ...], tuple[float, Any]] = {}
+
+    @classmethod
+    def from_environment(cls, role: Role) -> Self:
+        settings = Settings.from_environment(os.environ)
+        file = Path(os.environ.get("LAMBDA_TASK_ROOT", ".")) / settings.config_file
+        return cls(role, settings, Config.model_validate_json(file.read_bytes()))
+
+    def client(self, service: str, *, once: float | None = None) -> Any:
+        """With `once`, a call is never retried and waits that many seconds: use it for effects."""
+        return self._cached((service, once), None, lambda: _client(self.session, service, None, once))
+
+    def target_client(self, controller: AliasController, service: str, *, once: float | None = None) -> Any:
+        """A client in the target's region, through the role that the target's account grants this one."""
+
+        def make() -> Any:
+            keys = self._assume(controller.account) if controller.account else {}
+            return _client(self.session, service, controller.region, once, **keys)
+
+        key = (service, once, controller.account, controller.region)
+        return self._cached(key, _CACHE_SECONDS if controller.account else None, make)
+
+    def secret(self, name: str) -> str:
+        def fetch() -> str:
+            return str(self.client("secretsmanager").get_secret_value(SecretId=name)["SecretString"]).strip()
+
+        return str(self._cached(("secret", name), _CACHE_SECONDS, fetch))
+
+    def call(self, function: str, job: str, **arguments: Any) -> Any:
+        """Run a job in another role's Lambda. An HTTP API waits only 30 seconds, so its handlers wait less."""
+        patience = 25 if self.role in ("api", "console") else 310
+        return functions.call(self.client("lambda", once=patience), function, job, **arguments)
+
+    def load(self, any_id: str, teams: frozenset[str] | None = None) -> Change:
+        return self.ledger.load(any_id, self.now(), teams)
+
+    def place(self, change: Change) -> Place:
+        """The attempt's target as configured now."""
+        return self.config.place((change.stored_rollout or change.attempt).target)
+
+    def link(self, attempt_id: str) -> str:
+        return f"{self.settings.base_url}/attempts/{attempt_id}"
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(Store(self.client("dynamodb")), self.settings.records_table, self.settings.operations_table)
+
+    @cached_property
+    def bucket(self) -> Bucket:
+        return Bucket(self.client("s3"), self.settings.bucket)
+
+    @cached_property
+    def evidence_keys(self) -> "KmsKeys":
+        return self._keys(self.settings.evidence_keys)
+
+    @cached_property
+    def approval_keys(self) -> "KmsKeys":
+        return self._keys(self.settings.approval_keys)
+
+    @property
+    def trust(self) -> Trust:
+        return Trust(self.evidence_keys, self.approval_keys)
+
+    def _keys(self, arns: str) -> "KmsKeys":
+        from releasegate.aws.kms import KmsKeys
+
+        return KmsKeys(self.client("kms"), arns.split(","))
+
+    def _assume(self, account: str) -> dict[str, str]:
+        name = f"{self.settings.stack}-target-{'action' if self.role == 'action' else 'read'}"
+        arn = f"arn:{self.settings.partition}:iam::{account}:role/{name}"
+        keys = self.client("sts").assume_role(RoleArn=arn, RoleSessionName=self.role)["Credentials"]
+        return {
+            "aws_access_key_id": keys["AccessKeyId"],
+            "aws_secret_access_key": keys["SecretAccessKey"],
+            "aws_session_token": keys["SessionToken"],
+        }
+
+    def _cached(self, key: tuple[Any, ...], seconds: float | None, make: Callable[[], Any]) -> Any:
+        if key not in self._cache or self._cache[key][0] < time.time():
+            self._cache[key] = (time.time() + seconds if seconds else float("inf"), make())
+        return self._cache[key][1]
+
+
+def _client(session: Any, service: str, region: str | None, once: float | None, **keys: str) -> Any:
+    config = _DEFAULT.merge(_BY_SERVICE[service]) if service in _BY_SERVICE else _DEFAULT
+    if once is not None:
+        config = config.merge(ClientConfig(read_timeout=once, retries={"mode": "standard", "total_max_attempts": 1}))
+    return session.client(service, region_name=region, config=config, **keys)

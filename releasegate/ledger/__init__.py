@@ -1,0 +1,1 @@
+"""The records in DynamoDB, which alone decide what happens next."""

@@ -1,0 +1,165 @@
+"""Attempts with their operations, locks and timeline."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+
+from releasegate.domain import ids
+from releasegate.domain.attempt import Attempt
+from releasegate.domain.change import Change
+from releasegate.domain.operation import Lock, Rollout, Shipped
+from releasegate.domain.timeline import Errand, Event
+from releasegate.domain.watch import Interval
+from releasegate.errors import NotFound
+from releasegate.ledger import store as db
+from releasegate.ledger.schema import DUE, HISTORY, OPEN
+from releasegate.ledger.store import Entry, Key, Store, Write
+
+
+def no_such(any_id: str) -> NotFound:
+    return NotFound(f'no record "{any_id[:100]}"; `releasegate list` shows your attempts')
+
+
+class Ledger:
+    def __init__(self, store: Store, records: str, operations: str) -> None:
+        self.store, self.records, self.operations = store, records, operations
+
+    def load(self, any_id: str, now: datetime, teams: frozenset[str] | None = None) -> Change:
+        """By attempt, operation or execution id. With `teams`, another team's attempt does not exist."""
+        attempt_id = ids.attempt_of(any_id)
+        for change in self.load_many([attempt_id] if attempt_id else [], now):
+            if teams is None or change.attempt.team in teams:
+                return change
+        raise no_such(any_id)
+
+    def load_many(self, attempt_ids: Sequence[str], now: datetime) -> list[Change]:
+        pairs = [(self._attempt_key(each), self._rollout_key(each)) for each in attempt_ids]
+        items = self.store.items([key for pair in pairs for key in pair])
+        return [
+            Change(db.parse(Attempt, items[a]), db.parse(Rollout, items[r]) if r in items else None, now)
+            for a, r in pairs
+            if a in items
+        ]
+
+    def commit(self, change: Change, *also: Write) -> Change:
+        """Write the edits and their events, provided that neither the attempt nor its operations changed meanwhile.
+
+        Raises `Conflict` otherwise. Returns the attempt as now stored.
+        """
+        attempt, rollout = change.attempt, change.stored_rollout
+        attempt_key, rollout_key = self._attempt_key(change.id), self._rollout_key(change.id)
+        rollout_edited = rollout != change.as_read[1]
+        attempt_edited = attempt != change.as_read[0] or attempt.version == 0 or bool(change.errands)
+        attempt_edited |= bool(change.events) and not rollout_edited
+        if not (attempt_edited or rollout_edited or change.lock or also):
+            return change
+        writes = [*also, *map(self.errand_write, change.errands), *self._target_writes(change)]
+        if attempt_edited:
+            writes.append(db.put(attempt_key, attempt, _indexed(attempt)))
+            attempt = attempt.but(version=attempt.version + 1)
+        else:
+            writes.append(db.unchanged(attempt_key, attempt.version))
+        if rollout and rollout_edited:
+            writes.append(db.put(rollout_key, rollout))
+            rollout = rollout.but(version=rollout.version + 1)
+        else:
+            writes.append(db.unchanged(rollout_key, rollout.version if rollout else 0))
+        # Every commit raises the sum of the two versions, so it orders events without trusting a clock.
+        sequence = attempt.version + (rollout.version if rollout else 0)
+        table = self.operations if rollout_edited else self.records
+        for number, event in enumerate(change.events):
+            writes.append(db.append(Key(table, change.id, f"event#{sequence:08}.{number:02}"), event))
+        self.store.write(*writes)
+        return Change(attempt, rollout, change.now)
+
+    def _target_writes(self, change: Change) -> Iterator[Write]:
+        if change.lock:
+            yield db.put(self._lock_key(change.lock.target), change.lock)
+        for interval in change.intervals:
+            yield db.put(Key(self.operations, change.id, f"interval#{db.stamp(interval.start)}"), interval)
+        if change.shipped:
+            yield from self.shipped_writes(change.shipped)
+
+    def events(self, attempt_id: str) -> list[Event]:
+        both = (Key(table, attempt_id, "event#") for table in (self.records, self.operations))
+        return [event for _, event in sorted(pair for key in both for pair in self.store.keyed(Event, key).items())]
+
+    def intervals(self, attempt_id: str) -> list[Interval]:
+        return self.store.under(Interval, Key(self.operations, attempt_id, "interval#"))
+
+    def lock(self, target: str) -> Lock:
+        return self.store.get(Lock, self._lock_key(target)) or Lock(target=target)
+
+    def shipped(self, target: str, digest_or_commit: str) -> Shipped | None:
+        return self.store.get(Shipped, Key(self.operations, f"target#{target}", f"shipped#{digest_or_commit}"))
+
+    def shipped_writes(self, shipped: Shipped) -> Iterator[Write]:
+        for name in (shipped.digest, shipped.commit):
+            yield db.put(Key(self.operations, f"target#{shipped.target}", f"shipped#{name}"), shipped)
+
+    def errand(self, errand_id: str) -> Errand | None:
+        return self.store.get(Errand, self._errand_key(errand_id))
+
+    def errand_write(self, errand: Errand) -> Write:
+        return db.put(self._errand_key(errand.errand_id), errand, db.due_attributes(errand.due_at))
+
+    def due(self, now: datetime) -> Iterator[Entry]:
+        """Attempts, tasks and errands whose time has come, the longest overdue first."""
+        return self.store.entries(self.records, DUE, "due", before=db.stamp(now))
+
+    def open_ids(self, team: str, target: str | None = None) -> list[str]:
+        prefix = target and f"{target}#"
+        return [entry.pk for entry in self.store.entries(self.records, OPEN, team, prefix=prefix)]
+
+    def history(
+        self,
+        teams: Iterable[str],
+        now: datetime,
+        *,
+        target: str | None = None,
+        status: str | None = None,
+        limit: int = 25,
+        cursor: str | None = None,
+    ) -> tuple[list[Change], str | None]:
+        """One page, newest first, and the cursor of the next."""
+        before, where = cursor and db.read_cursor(cursor), {"target": target, "status": status}
+        found: list[Change] = []
+        for team in teams:
+            entries = self.store.entries(
+                self.records,
+                HISTORY,
+                f"attempts#{team}",
+                before=before,
+                where=where,
+                descending=True,
+                page_size=500 if target or status else limit + 1,
+            )
+            found += self.load_many([entry.pk for entry in islice(entries, limit + 1)], now)
+        found.sort(key=lambda change: _position(change.attempt), reverse=True)
+        return found[:limit], db.write_cursor(_position(found[limit - 1].attempt)) if len(found) > limit else None
+
+    def _attempt_key(self, attempt_id: str) -> Key:
+        return Key(self.records, attempt_id, "attempt")
+
+    def _rollout_key(self, attempt_id: str) -> Key:
+        return Key(self.operations, attempt_id, "rollout")
+
+    def _lock_key(self, target: str) -> Key:
+        return Key(self.operations, f"target#{target}", "lock")
+
+    def _errand_key(self, errand_id: str) -> Key:
+        return Key(self.records, errand_id, "errand")
+
+
+def _position(attempt: Attempt) -> str:
+    return f"{db.stamp(attempt.created_at)}#{attempt.release_attempt_id}"
+
+
+def _indexed(attempt: Attempt) -> dict[str, str]:
+    attributes = {"status": attempt.status.value, "target": attempt.target} | db.due_attributes(attempt.due_at)
+    if not attempt.trial:
+        attributes |= {HISTORY.partition_key: f"attempts#{attempt.team}", HISTORY.sort_key: _position(attempt)}
+        if attempt.due_at:
+            attributes[OPEN.partition_key] = attempt.team
+            attributes[OPEN.sort_key] = f"{attempt.target}#{_position(attempt)}"
+    return attributes

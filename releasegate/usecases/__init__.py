@@ -1,0 +1,1 @@
+"""What each role does, one module for each job."""
