@@ -1,0 +1,1 @@
+"""Runs of repository code in the build service."""

@@ -1,0 +1,212 @@
+"""One run of repository code: the build, or one suite. CodeBuild and the local builder both run this file.
+
+It is copied into the buildspec, so it uses only the standard library of Python 3.8 or later. Nothing that it
+uploads is trusted more than the code that it ran; its exit status reaches the gate through the build service.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import hashlib
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+import time
+import urllib.error
+import urllib.request
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+JOB_URL, JOB_DIGEST = "RELEASEGATE_JOB_URL", "RELEASEGATE_JOB_DIGEST"
+MAX_ARTIFACT_BYTES = 250_000_000
+MAX_REPORT_BYTES = 50_000_000  # of all of a suite's reports together
+MAX_REPORTS = 5000
+TAIL_BYTES = 16_000
+HIDDEN = ("RELEASEGATE_", "AWS_CONTAINER_", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+
+class Failure(Exception):
+    pass
+
+
+def transfer(url: str, file: IO[bytes], upload: bool = False) -> None:
+    for pause in (1, 3, 9, None):
+        size = file.seek(0, os.SEEK_END)
+        file.seek(0)
+        request = urllib.request.Request(url)
+        if upload:
+            headers = {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
+            request = urllib.request.Request(url, file, headers, method="PUT")
+        try:
+            with urllib.request.urlopen(request, timeout=60) as reply:
+                if not upload:
+                    file.truncate()
+                    shutil.copyfileobj(reply, file)
+                    file.seek(0)
+            return
+        except OSError as error:
+            if pause is None or (isinstance(error, urllib.error.HTTPError) and error.code < 500):
+                raise Failure(f"cannot reach {url.split('?')[0]}: {error}") from None
+            time.sleep(pause)
+
+
+def download(url: str, file: IO[bytes], digest: str) -> None:
+    transfer(url, file)
+    found = hashlib.sha256()
+    while chunk := file.read(1 << 20):
+        found.update(chunk)
+    if f"sha256:{found.hexdigest()}" != digest:
+        raise Failure(f"{url.split('?')[0]} does not have the digest {digest}")
+    file.seek(0)
+
+
+def inside(path: Path, root: Path) -> Path:
+    if root not in (path.resolve(), *path.resolve().parents):
+        raise Failure(f"{os.path.relpath(path, root)} leads out of the repository")
+    return path
+
+
+def remove(path: Path, root: Path) -> None:
+    inside(path.parent, root)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
+def reports(job: dict[str, Any], folder: Path) -> list[Path]:
+    pattern = f"{glob.escape(str(folder))}/{job['reports']}"
+    found = map(Path, glob.glob(pattern, recursive=True)) if job["reports"] else ()  # noqa: PTH207
+    return sorted({path for path in found if not path.is_dir() and path != folder / job["artifact"]})
+
+
+def prepare(job: dict[str, Any], root: Path) -> Path:
+    """Unpack the commit, without whatever in it could pass for a result of this run."""
+    with tempfile.TemporaryFile() as file:
+        transfer(job["source_url"], file)
+        with tarfile.open(fileobj=file) as archive:
+            for member in archive:
+                inside(root / member.name, root)
+                archive.extract(member, root, **({"filter": "tar"} if hasattr(tarfile, "tar_filter") else {}))  # type: ignore[arg-type]
+    folder = inside(root / job["path"], root)
+    if not folder.is_dir():
+        raise Failure(f"the commit has no folder {job['path']}, which is the service's path")
+    artifact = folder / job["artifact"]
+    for stale in (artifact, *reports(job, folder)):
+        remove(stale, root)
+    if job["artifact_digest"]:
+        artifact.parent.mkdir(parents=True, exist_ok=True)
+        with artifact.open("w+b") as pinned:
+            download(job["artifact_url"], pinned, job["artifact_digest"])
+    return folder
+
+
+def execute(job: dict[str, Any], folder: Path, output: bytearray) -> None:
+    """Each command gets a shell of its own, in the service's folder. A server that one starts serves the next."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(HIDDEN)}
+    environment.update(CI="true", SOURCE_COMMIT=job["commit"])
+    deadline, groups = time.monotonic() + job["timeout_seconds"], []
+    read_end, write_end = os.pipe()
+
+    def copy() -> None:
+        while chunk := os.read(read_end, 65536):
+            output.extend(chunk)
+            del output[:-TAIL_BYTES]
+            sys.stdout.buffer.write(chunk)
+            sys.stdout.buffer.flush()
+
+    copier = threading.Thread(target=copy, daemon=True)
+    copier.start()
+    try:
+        for command in job["commands"]:
+            os.write(write_end, f"$ {command}\n".encode())
+            process = subprocess.Popen(
+                ["bash", "-eo", "pipefail", "-c", command] if shutil.which("bash") else ["sh", "-ec", command],
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=write_end,
+                stderr=write_end,
+                start_new_session=True,
+            )
+            groups.append(process.pid)
+            try:
+                status = process.wait(max(0, deadline - time.monotonic()))
+            except subprocess.TimeoutExpired:
+                raise Failure(f"timed out after {job['timeout_seconds']} s, in `{command[:200]}`") from None
+            if status != 0:
+                raise Failure(f"`{command[:200]}` ended with exit status {status}")
+    finally:
+        for group in groups:
+            with contextlib.suppress(OSError):
+                os.killpg(group, signal.SIGKILL)
+        os.close(write_end)
+        copier.join(2)
+
+
+def send_artifact(job: dict[str, Any], folder: Path, root: Path) -> None:
+    artifact = inside(folder / job["artifact"], root)
+    if not artifact.is_file():
+        raise Failure(f"its commands made no file {job['artifact']}")
+    if artifact.stat().st_size > MAX_ARTIFACT_BYTES:
+        raise Failure(f"{job['artifact']} is larger than the limit of {MAX_ARTIFACT_BYTES:,} bytes")
+    with artifact.open("rb") as file:
+        transfer(job["artifact_url"], file, upload=True)
+
+
+def pack_reports(job: dict[str, Any], folder: Path, root: Path, result: zipfile.ZipFile) -> None:
+    files = [inside(path, root) for path in reports(job, folder) if path.is_file()]
+    if len(files) > MAX_REPORTS or sum(path.stat().st_size for path in files) > MAX_REPORT_BYTES:
+        raise Failure(f"its reports pass the limit of {MAX_REPORTS:,} files or {MAX_REPORT_BYTES:,} bytes")
+    for path in files:
+        result.writestr(f"reports/{path.relative_to(folder)}", path.read_bytes())
+
+
+def run(job: dict[str, Any], root: Path) -> str:
+    """Why the run failed, or an empty string."""
+    output, problem, packed = bytearray(), "", io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as result:
+        try:
+            folder = prepare(job, root)
+            try:
+                execute(job, folder, output)
+            finally:
+                pack_reports(job, folder, root, result)
+            if not job["artifact_digest"]:
+                send_artifact(job, folder, root)
+        except (Failure, OSError, tarfile.TarError) as error:
+            problem = str(error)
+        text = output.decode(errors="replace")
+        for secret in filter(None, map(os.environ.get, job["secrets"])):
+            text = text.replace(secret, "***")
+        result.writestr("output", text)
+        result.writestr("problem", problem)
+    transfer(job["result_url"], packed, upload=True)
+    return problem
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
+    try:
+        file = io.BytesIO()
+        download(os.environ[JOB_URL], file, os.environ[JOB_DIGEST])
+        root = Path("checkout").resolve()
+        shutil.rmtree(root, ignore_errors=True)
+        root.mkdir()
+        problem = run(json.load(file), root)
+    except Failure as error:
+        problem = str(error)
+    sys.exit(problem or 0)
+
+
+if __name__ == "__main__":
+    main()

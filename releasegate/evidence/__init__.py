@@ -1,0 +1,1 @@
+"""Signed statements about an artifact: making them, and checking our own and those of outside CI."""

@@ -1,0 +1,135 @@
+"""The gate's own in-toto statements: SLSA provenance for the artifact, and a test result for each suite."""
+
+import json
+from typing import Any, Self
+
+from pydantic import AwareDatetime
+
+from releasegate.domain.config.build import Build, Suite
+from releasegate.domain.model import Model, canonical
+from releasegate.domain.verification import Counts
+
+IN_TOTO = "application/vnd.in-toto+json"
+STATEMENT = "https://in-toto.io/Statement/v1"
+PROVENANCE = "https://slsa.dev/provenance/v1"
+TEST_RESULT = "https://in-toto.io/attestation/test-result/v0.1"
+BUILD_TYPE = "urn:releasegate:build:v1"
+
+
+class Environment(Model):
+    """Where a run took place, in the build service's words."""
+
+    image: str
+    compute: str
+    sandbox: str  # "codebuild", "bubblewrap" or "none"
+
+
+class Outside(Model):
+    """The approved builder whose statements the gate checked, and then signed for."""
+
+    name: str
+    signer_digest: str
+    signer: str  # a key's fingerprint or a certificate's identity
+    originals: tuple[str, ...]  # the digests of the files that it handed in
+
+
+class Provenance(Model):
+    service: str
+    repository: str
+    commit: str
+    path: str = ""
+    artifact_digest: str
+    image: str | None = None  # set when the artifact is a container image
+    builder: str  # a build project, or the name of an outside builder
+    build: Build | None = None
+    environment: Environment | None = None
+    outside: Outside | None = None
+    run_id: str | None = None
+    finished_at: AwareDatetime | None = None
+
+    def describe_builder(self) -> str:
+        if self.environment is None:
+            return f"{self.builder} (outside CI: {self.outside.signer if self.outside else 'unknown'})"
+        return f"{self.builder} (image {self.environment.image}, sandbox: {self.environment.sandbox})"
+
+    def statement(self) -> bytes:
+        fields = self.model_dump(mode="json", exclude_none=True)
+        definition = {
+            "buildType": BUILD_TYPE,
+            "externalParameters": _some(fields, "service", "path", "image", "build"),
+            "internalParameters": _some(fields, "environment", "outside"),
+            "resolvedDependencies": [{"uri": f"git+{self.repository}", "digest": {"gitCommit": self.commit}}],
+        }
+        metadata = {"invocationId": self.run_id, "finishedOn": fields.get("finished_at")}
+        details = {"builder": {"id": self.builder}, "metadata": _some(metadata, *metadata)}
+        predicate = {"buildDefinition": definition, "runDetails": details}
+        return statement(self.service, self.artifact_digest, PROVENANCE, predicate)
+
+    @classmethod
+    def read(cls, payload: bytes) -> Self:
+        digest, predicate = _opened(payload, PROVENANCE)
+        definition, details = predicate["buildDefinition"], predicate["runDetails"]
+        source = definition["resolvedDependencies"][0]
+        return cls(
+            artifact_digest=digest,
+            repository=source["uri"].removeprefix("git+"),
+            commit=source["digest"]["gitCommit"],
+            builder=details["builder"]["id"],
+            run_id=details["metadata"].get("invocationId"),
+            finished_at=details["metadata"].get("finishedOn"),
+            **definition["externalParameters"],
+            **definition["internalParameters"],
+        )
+
+
+class SuiteResult(Model):
+    """A suite that passed; the gate signs no other. Of its cases, only the `must_pass` ones are named."""
+
+    name: str
+    definition: Suite
+    commit: str
+    artifact_digest: str
+    counts: Counts
+    environment: Environment | None = None
+    outside: Outside | None = None
+    run_id: str | None = None
+
+    def statement(self, service: str) -> bytes:
+        notes = self.model_dump(mode="json", exclude_none=True, exclude={"name", "artifact_digest"})
+        predicate = {
+            "result": "PASSED",
+            "configuration": [
+                {"name": self.name, "digest": _digest_set(self.definition.digest()), "annotations": notes}
+            ],
+            "passedTests": list(self.definition.must_pass),
+        }
+        return statement(service, self.artifact_digest, TEST_RESULT, predicate)
+
+    @classmethod
+    def read(cls, payload: bytes) -> Self:
+        digest, predicate = _opened(payload, TEST_RESULT)
+        if predicate["result"] != "PASSED":
+            raise ValueError("the suite did not pass")
+        suite = predicate["configuration"][0]
+        return cls(name=suite["name"], artifact_digest=digest, **suite["annotations"])
+
+
+def statement(name: str, digest: str, predicate_type: str, predicate: dict[str, Any]) -> bytes:
+    subject = [{"name": name, "digest": _digest_set(digest)}]
+    return canonical({"_type": STATEMENT, "subject": subject, "predicateType": predicate_type, "predicate": predicate})
+
+
+def _opened(payload: bytes, predicate_type: str) -> tuple[str, Any]:
+    document = json.loads(payload)
+    if (document["_type"], document["predicateType"]) != (STATEMENT, predicate_type):
+        raise ValueError(f"not a {predicate_type} statement")
+    return f"sha256:{document['subject'][0]['digest']['sha256']}", document["predicate"]
+
+
+def _digest_set(digest: str) -> dict[str, str]:
+    algorithm, _, value = digest.partition(":")
+    return {algorithm: value}
+
+
+def _some(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: fields[name] for name in names if fields.get(name) is not None}
