@@ -1,0 +1,135 @@
+"""Counts from CloudWatch, either Lambda's per-version metrics or a plan's own, and the state of alarms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from math import isfinite
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from releasegate.domain.config.health import CountMetrics
+from releasegate.domain.config.target import AliasController
+from releasegate.metrics.readings import Counts, NoAnswer, Side, Span, counted
+
+Points = dict[str, float]  # one interval's values, by query id
+
+
+@dataclass(frozen=True)
+class LambdaMetrics:
+    client: Any
+    controller: AliasController
+    slow_ms: float | None
+
+    def read(self, side: Side, span: Span) -> list[Counts]:
+        dimensions = {
+            "FunctionName": self.controller.function,
+            "Resource": f"{self.controller.function}:{self.controller.alias}",
+            "ExecutedVersion": side.fill("$version"),
+        }
+        wanted = {"total": ("Invocations", "Sum"), "errors": ("Errors", "Sum")}
+        if self.slow_ms:
+            # Up to five statistics of one metric are billed as one.
+            statistics = {"timed": "SampleCount", "least": "Minimum", "most": "Maximum", "mean": "Average"}
+            statistics["fast"] = f"TC(:{self.slow_ms:.10g})"
+            wanted |= {key: ("Duration", statistic) for key, statistic in statistics.items()}
+        return [self._counts(points) for points in _fetch(self.client, "AWS/Lambda", dimensions, wanted, span)]
+
+    def _counts(self, points: Points) -> Counts:
+        if "total" not in points or "errors" not in points:
+            return Counts(missing="Lambda's Invocations and Errors did not both have a value" if points else None)
+        counts = counted(points["total"], points["errors"], None)
+        if not self.slow_ms or not counts.total:
+            return counts
+        if not all(key in points for key in ("timed", "least", "most", "mean")) or not points["timed"]:
+            return replace(counts, missing="Lambda's Duration had no value")
+        if points["most"] <= self.slow_ms:
+            return replace(counts, slow=0)
+        if points["least"] > self.slow_ms:
+            return replace(counts, slow=counts.total)
+        fast = points.get("fast")
+        # Emulators answer a statistic that they do not know with the average.
+        if fast is None or fast > points["timed"] or fast == points["mean"]:
+            why = "CloudWatch did not count the slow requests with TC(); count them yourself in health.metrics.slow"
+            return replace(counts, distrust=why)
+        return replace(counts, slow=counts.total * ((points["timed"] - fast) / points["timed"]))
+
+
+@dataclass(frozen=True)
+class OwnMetrics:
+    client: Any
+    names: CountMetrics
+
+    def read(self, side: Side, span: Span) -> list[Counts]:
+        dimensions = {name: side.fill(value) for name, value in self.names.dimensions.items()}
+        metrics = {"total": self.names.requests, "errors": self.names.errors, "slow": self.names.slow}
+        wanted = {key: (name, "Sum") for key, name in metrics.items() if name}
+        return [self._counts(points) for points in _fetch(self.client, self.names.namespace, dimensions, wanted, span)]
+
+    def _counts(self, points: Points) -> Counts:
+        if not points:
+            return Counts()
+        if self.names.sparse:
+            points = {"errors": 0.0} | ({"slow": 0.0} if self.names.slow else {}) | points
+        if "total" not in points:
+            return Counts(missing=f"{self.names.requests} had no value")
+        if "errors" not in points:
+            return Counts(missing=_absent(self.names.errors))
+        missing = _absent(self.names.slow) if self.names.slow and "slow" not in points else None
+        return counted(points["total"], points["errors"], points.get("slow"), missing)
+
+
+def alarm_states(client: Any, names: Sequence[str]) -> dict[str, str]:
+    """OK, ALARM or INSUFFICIENT_DATA for each name, or MISSING where there is no such alarm."""
+    states = dict.fromkeys(names, "MISSING")
+    with _answering():
+        pages = client.get_paginator("describe_alarms")
+        for page in pages.paginate(AlarmNames=list(states), AlarmTypes=["MetricAlarm", "CompositeAlarm"]):
+            for alarm in page.get("MetricAlarms", []) + page.get("CompositeAlarms", []):
+                states[alarm["AlarmName"]] = alarm["StateValue"]
+    return states
+
+
+def _absent(metric: str) -> str:
+    return f"{metric} had no value; publish zeros too, or set health.metrics.sparse"
+
+
+def _fetch(
+    client: Any, namespace: str, dimensions: Mapping[str, str], wanted: Mapping[str, tuple[str, str]], span: Span
+) -> list[Points]:
+    named = [{"Name": name, "Value": value} for name, value in dimensions.items()]
+    queries = [
+        {
+            "Id": key,
+            "MetricStat": {
+                "Metric": {"Namespace": namespace, "MetricName": metric, "Dimensions": named},
+                "Period": int(span.interval.total_seconds()),
+                "Stat": statistic,
+            },
+        }
+        for key, (metric, statistic) in wanted.items()
+    ]
+    intervals: list[Points] = [{} for _ in range(span.count)]
+    status = dict.fromkeys(wanted, "absent")
+    with _answering():
+        pages = client.get_paginator("get_metric_data")
+        for page in pages.paginate(MetricDataQueries=queries, StartTime=span.start, EndTime=span.end):
+            for result in page["MetricDataResults"]:
+                status[result["Id"]] = result.get("StatusCode", "absent")  # PartialData until its last page
+                for at, value in zip(result.get("Timestamps", []), result.get("Values", []), strict=True):
+                    if not (isfinite(value) and value >= 0):
+                        raise NoAnswer(f"CloudWatch gave {value} for {wanted[result['Id']][0]}, which is not a count")
+                    if (index := span.index(at.timestamp())) is not None:
+                        intervals[index][result["Id"]] = value
+    for key, code in status.items():
+        if code != "Complete":
+            raise NoAnswer(f"CloudWatch's answer for {wanted[key][0]} is {code}, not Complete")
+    return intervals
+
+
+@contextmanager
+def _answering() -> Iterator[None]:
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise NoAnswer(f"CloudWatch cannot be read: {error}") from error
