@@ -139,6 +139,7 @@ class Attempt(Model):
     halt: Halt | None = None
     resolution: Resolution | None = None
     attention: Attention | None = None
+    troubled_since: AwareDatetime | None = None  # the workflow has met nothing but errors since then
 
     generation: int = 1  # numbers the one execution that may drive this attempt
     parked: bool = False  # that execution waits, or is about to wait, on a task token

@@ -18,7 +18,7 @@ class Model(BaseModel):
             raise TypeError(f"{type(self).__name__} has no field {', '.join(unknown)}")
         return self.model_copy(update=changes)
 
-    def digest(self) -> str:
+    def fingerprint(self) -> str:
         """Defaults are left out, so that a field added by a later version does not change the digest."""
         return digest_of(self.model_dump(mode="json", exclude_defaults=True))
 

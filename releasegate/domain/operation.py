@@ -64,7 +64,7 @@ class Receipt(Model):
 class Stage(Model):
     """What a Lambda alias needs stored before it is changed."""
 
-    revision: str
+    revision: str | None = None
     version: str | None = None  # the published version that holds the candidate
     latest: str | None = None  # the code to put back on $LATEST: a digest, or an image
     busy_until: AwareDatetime | None = None  # a worker is publishing
@@ -123,6 +123,7 @@ class Rollout(Model):
     format: Literal[1] = 1
     version: int = 0
     target: str
+    controller: str  # the digest of the controller that its operations go to
     plan: Plan
     baseline: Baseline
     operations: tuple[Operation, ...] = ()

@@ -46,3 +46,7 @@ class Caller(Model):
 
     arn: str
     teams: frozenset[str]
+
+
+class UploadRequest(Model):
+    target: str

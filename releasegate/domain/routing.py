@@ -27,6 +27,7 @@ class Routing(Model):
     healthy: bool | None = None
     live_version: str | None = None
     canary_version: str | None = None
+    revision: str | None = None
 
     def share(self, baseline: Baseline, candidate_digest: str) -> float | None:
         """The candidate's percentage of traffic, or None if anything but it and the baseline takes any."""

@@ -78,3 +78,8 @@ class AttemptView(View):
 class AttemptPage(View):
     attempts: tuple[AttemptView, ...]
     cursor: str | None = None
+
+
+class Upload(View):
+    key: str
+    url: str

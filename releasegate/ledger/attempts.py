@@ -107,6 +107,9 @@ class Ledger:
         """Attempts, tasks and errands whose time has come, the longest overdue first."""
         return self.store.entries(self.records, DUE, "due", before=db.stamp(now))
 
+    def unfinished_ids(self) -> list[str]:
+        return [entry.pk for entry in self.store.entries(self.records, DUE, "due") if entry.sk == "attempt"]
+
     def open_ids(self, team: str, target: str | None = None) -> list[str]:
         prefix = target and f"{target}#"
         return [entry.pk for entry in self.store.entries(self.records, OPEN, team, prefix=prefix)]

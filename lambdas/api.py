@@ -1,0 +1,13 @@
+"""The `api` role: creates tasks and attempts, and records stops and resolutions."""
+
+from functools import cache
+from typing import Any
+
+from releasegate.api.app import handle
+from releasegate.gate import Gate
+
+gate = cache(lambda: Gate.from_environment("api"))
+
+
+def handler(event: dict[str, Any], context: object) -> dict[str, Any]:
+    return handle(gate(), event)

@@ -1,0 +1,64 @@
+"""Stops and resolutions. They are only recorded here; the workflow acts on them."""
+
+from releasegate.domain import policy
+from releasegate.domain.attempt import Halt, Resolution, Status
+from releasegate.domain.change import Change
+from releasegate.domain.operation import State
+from releasegate.domain.requests import Caller, Resolve
+from releasegate.errors import BadInput, Forbidden, Refused
+from releasegate.gate import Gate
+from releasegate.ledger.attempts import no_such
+from releasegate.ledger.store import retrying
+from releasegate.usecases.wake import commit_and_wake
+
+
+def why_unstoppable(gate: Gate, change: Change) -> str | None:
+    status = change.attempt.status
+    if status is not Status.RELEASED:
+        return f"{change.id} has already ended {status}" if status.ended else None
+    lock = gate.ledger.lock(change.rollout.target)
+    if lock.released != change.id:
+        return f"only the latest release of {lock.target} can be undone, and that is {lock.released}"
+    if lock.holder not in (None, change.id):
+        return f"{lock.holder} is rolling out on {lock.target}; stop that first"
+    return None
+
+
+def halt(gate: Gate, change: Change, request: Halt) -> Change:
+    change.amend(halt=request)
+    change.note(request.kind, request.reason, by=request.by)
+    return commit_and_wake(gate, change)
+
+
+def stop(gate: Gate, caller: Caller, any_id: str, reason: str) -> Change:
+    def record() -> Change:
+        change = gate.load(any_id, caller.teams)
+        if change.attempt.halt:
+            return change
+        if refusal := why_unstoppable(gate, change):
+            raise Refused(refusal, "not_stoppable")
+        return halt(gate, change, Halt(kind="stopped", by=caller.arn, reason=reason, at=change.now))
+
+    return retrying(record)
+
+
+def resolve(gate: Gate, caller: Caller, operation_id: str, word: Resolve) -> Change:
+    def record() -> Change:
+        change = gate.load(operation_id, caller.teams)
+        if not operation_id.startswith("op-"):
+            raise BadInput(f"resolve takes an operation's id; `releasegate show {change.id}` lists them")
+        operation = change.stored_rollout and change.rollout.operation(operation_id)
+        if operation is None:
+            raise no_such(operation_id)
+        if not policy.is_operator(gate.config.teams[change.attempt.team], caller.arn):
+            raise Forbidden(f"{caller.arn} is not among teams.{change.attempt.team}.operators", "not_an_operator")
+        attention = change.attempt.attention
+        flagged = attention and attention.kind != "health" and attention.operation_id == operation_id
+        if operation.state is not State.UNKNOWN and not flagged:
+            raise Refused(f"{operation_id} is {operation.state}, so there is nothing to resolve", "not_unknown")
+        resolution = Resolution(operation_id=operation_id, by=caller.arn, at=change.now, **dict(word))
+        change.amend(resolution=resolution)
+        change.note("resolution_given", f"{word.outcome}: {word.reason}", by=caller.arn, operation_id=operation_id)
+        return commit_and_wake(gate, change)
+
+    return retrying(record)

@@ -1,0 +1,94 @@
+"""The one way in which an attempt's execution is started, woken or replaced."""
+
+import json
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from releasegate.domain import ids
+from releasegate.domain.change import Change
+from releasegate.gate import Gate
+from releasegate.ledger.store import Conflict, retrying
+from releasegate.logs import logger
+
+_SPENT = ("TaskDoesNotExist", "TaskTimedOut", "InvalidToken")
+
+
+def commit_and_wake(gate: Gate, change: Change, *, replace: bool = False) -> Change:
+    """Commit, then have the workflow look at once. If the second part is lost, the sweeper repeats it.
+
+    An execution that is not waiting on a stored token cannot be interrupted, so a new one takes over.
+    """
+    token = None if replace else change.attempt.task_token
+    if token is None and change.attempt.version:
+        change.amend(generation=change.attempt.generation + 1, parked=False, task_token=None)
+    change.amend(due_at=change.now)
+    stored = gate.ledger.commit(change)
+    try:
+        if token is None:
+            _start(gate, stored)
+        elif not send_token(gate, token):
+            commit_and_wake(gate, gate.load(stored.id), replace=True)
+    except (BotoCoreError, ClientError, Conflict) as error:
+        logger.warning("left to the sweeper", release_attempt_id=stored.id, cause=type(error).__name__)
+    return stored
+
+
+def park(gate: Gate, attempt_id: str, version: int, token: str) -> None:
+    """Store a task token, or spend it at once if the attempt has changed since its execution chose to wait."""
+
+    def store() -> None:
+        change = gate.load(attempt_id)
+        if change.attempt.version == version:
+            change.amend(task_token=token)
+            gate.ledger.commit(change)
+        elif change.attempt.task_token != token:
+            send_token(gate, token)
+
+    retrying(store)
+
+
+def send_token(gate: Gate, token: str) -> bool:
+    try:
+        gate.client("stepfunctions").send_task_success(taskToken=token, output="{}")
+    except ClientError as error:
+        if error.response["Error"]["Code"] in _SPENT:
+            return False
+        raise
+    return True
+
+
+def is_running(gate: Gate, change: Change) -> bool:
+    arn = f"{gate.settings.state_machine_arn.replace(':stateMachine:', ':execution:')}:{execution_of(change)}"
+    try:
+        return bool(gate.client("stepfunctions").describe_execution(executionArn=arn)["status"] == "RUNNING")
+    except ClientError as error:
+        if error.response["Error"]["Code"] == "ExecutionDoesNotExist":
+            return False
+        raise
+
+
+def execution_of(change: Change) -> str:
+    return ids.execution_name(change.id, change.attempt.generation)
+
+
+def enqueue(gate: Gate, job: str, **arguments: Any) -> None:
+    """Ask the workflow to do a job soon. The job must also be due in the ledger, since this may be lost."""
+    try:
+        gate.client("sqs").send_message(
+            QueueUrl=gate.settings.queue_url, MessageBody=json.dumps({"job": job, **arguments})
+        )
+    except (BotoCoreError, ClientError) as error:
+        logger.warning("left to the sweeper", job=job, cause=type(error).__name__)
+
+
+def _start(gate: Gate, change: Change) -> None:
+    try:
+        gate.client("stepfunctions").start_execution(
+            stateMachineArn=gate.settings.state_machine_arn,
+            name=execution_of(change),
+            input=json.dumps({"id": change.id}),
+        )
+    except ClientError as error:
+        if error.response["Error"]["Code"] != "ExecutionAlreadyExists":
+            raise
