@@ -1,17 +1,57 @@
 """`[agent]`: the investigator, its model and its budget."""
 
-from pydantic import PositiveInt
+import re
+from datetime import timedelta
+from typing import Annotated
 
-from releasegate.domain.config.values import Section, SecureUrl
+from pydantic import AfterValidator, Field, PositiveInt, field_validator
+
+from releasegate.domain.config.values import PositiveDuration, Section, SecureUrl
+from releasegate.errors import suggest
+
+FRAMEWORKS = ("strands", "langgraph", "openai-agents", "adk")
+MANAGED_LOOPS = ("agentcore-harness", "openai-agents-api", "bedrock-managed-agents")
+
+
+def _investigator(name: str) -> str:
+    if name not in FRAMEWORKS + MANAGED_LOOPS:
+        raise ValueError(f'no investigator "{name[:100]}"{suggest(name, FRAMEWORKS + MANAGED_LOOPS)}')
+    return name
+
+
+def _model(name: str) -> str:
+    if not re.fullmatch(r"(bedrock|openai):\S{1,2048}|script:.{1,4096}", name):
+        raise ValueError(f'"{name[:100]}" is not like "bedrock:MODEL_ID", "openai:NAME" or "script:FILE"')
+    return name
+
+
+Investigator = Annotated[str, AfterValidator(_investigator)]
+ModelName = Annotated[str, AfterValidator(_model)]
 
 
 class Agent(Section):
-    model: str | None = None
-    base_url: SecureUrl | None = None
+    model: ModelName | None = None
+    base_url: SecureUrl | None = None  # of an "openai:" model; callers cannot choose another
     api_key_secret: str | None = None
+    investigator: Investigator = "strands"
+    investigators: tuple[Investigator, ...] = ()  # the others that callers may choose
+    options: dict[Investigator, dict[str, str]] = Field(default_factory=dict)
+
     max_tokens: PositiveInt = 2_000_000
-    investigator: str = "strands"
-    investigators: tuple[str, ...] = ()
+    max_turns: PositiveInt = 200
+    max_time: PositiveDuration = timedelta(hours=2)
+    max_builds: int = Field(20, ge=1, le=100)
+    context_tokens: int | None = Field(None, ge=1000)  # the model's window, where the framework does not know it
+
+    lease: PositiveDuration = timedelta(minutes=1)  # a worker that is silent for this long is replaced
+    keep_transcripts: PositiveDuration = timedelta(days=30)
+
+    @field_validator("keep_transcripts")
+    @classmethod
+    def _whole_days(cls, duration: timedelta) -> timedelta:
+        if duration % timedelta(days=1):
+            raise ValueError('S3 expires files by the day; write it like "30d"')
+        return duration
 
     @property
     def enabled(self) -> tuple[str, ...]:

@@ -1,0 +1,1 @@
+"""What a coding agent works with: a pinned checkout and the one tool set."""

@@ -1,0 +1,61 @@
+"""Tasks and their steps."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from releasegate.domain import ids
+from releasegate.domain.task import Step, Task
+from releasegate.errors import NotFound
+from releasegate.ledger import store as db
+from releasegate.ledger.attempts import Ledger
+from releasegate.ledger.schema import HISTORY
+from releasegate.ledger.store import Key
+
+
+def no_such_task(any_id: str) -> NotFound:
+    return NotFound(f'no task "{any_id[:100]}"')
+
+
+class Tasks:
+    def __init__(self, ledger: Ledger) -> None:
+        self._store, self._table = ledger.store, ledger.records
+
+    def find(self, task_id: str) -> Task | None:
+        return self._store.get(Task, Key(self._table, task_id, "task"))
+
+    def load(self, any_id: str, teams: frozenset[str] | None = None) -> Task:
+        """By task or session id. With `teams`, another team's task does not exist."""
+        task_id = ids.task_of(any_id)
+        task = self.find(task_id) if task_id else None
+        if task is None or (teams is not None and task.team not in teams):
+            raise no_such_task(any_id)
+        return task
+
+    def commit(self, task: Task, steps: Sequence[tuple[str, Step]] = ()) -> Task:
+        """Raises `Conflict` if the task changed meanwhile. A step's name is its identity, so a repeat adds nothing."""
+        index = {HISTORY.partition_key: f"tasks#{task.team}", HISTORY.sort_key: _position(task)}
+        self._store.write(
+            db.put(Key(self._table, task.task_id, "task"), task, index | db.due_attributes(task.due_at)),
+            *(db.put(Key(self._table, task.task_id, f"step#{name}"), step) for name, step in steps),
+        )
+        return task.but(version=task.version + 1)
+
+    def steps(self, task_id: str) -> list[Step]:
+        return self._store.under(Step, Key(self._table, task_id, "step#"))
+
+    def history(
+        self, teams: Iterable[str], limit: int = 25, cursor: str | None = None
+    ) -> tuple[list[Task], str | None]:
+        """One page, newest first, and the cursor of the next."""
+        before, keys = cursor and db.read_cursor(cursor), []
+        for team in teams:
+            entries = self._store.entries(
+                self._table, HISTORY, f"tasks#{team}", before=before, descending=True, page_size=limit + 1
+            )
+            keys += [Key(self._table, *entry) for entry in islice(entries, limit + 1)]
+        found = sorted((db.parse(Task, item) for item in self._store.items(keys).values()), key=_position, reverse=True)
+        return found[:limit], db.write_cursor(_position(found[limit - 1])) if len(found) > limit else None
+
+
+def _position(task: Task) -> str:
+    return f"{db.stamp(task.created_at)}#{task.task_id}"
