@@ -1,0 +1,39 @@
+"""`judge`: what the gate would have decided on recorded counts."""
+
+from math import inf
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from releasegate.cli.options import ConfigFile, Json
+from releasegate.cli.output import write, write_json
+from releasegate.domain.judge import Rule, Verdict
+from releasegate.errors import BadInput
+from releasegate.metrics.replay import read_counts, replay
+
+
+def judge(
+    files: Annotated[list[str], typer.Argument(help="CSV files with a row for each interval.")],
+    bake: Annotated[int, typer.Option(help="Intervals with canary requests before a pass.")] = 10,
+    ceiling: Annotated[float, typer.Option(help="The tolerable share of bad requests; 0.01 is 1%.")] = Rule.ceiling,
+    cluster: Annotated[float, typer.Option(help="How many bad requests tend to come together.")] = Rule.cluster,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Replay counts with the columns canary_bad, canary_total, baseline_bad, baseline_total. Exits 0 if all pass."""
+    if bake < 0:
+        raise BadInput(f"--bake {bake}: must be a number of intervals, 0 or more")
+    if not 0 < ceiling < 1:
+        raise BadInput(f"--ceiling {ceiling:g}: must be a fraction between 0 and 1; write 1% as 0.01")
+    if not 1 <= cluster < inf:
+        raise BadInput(f"--cluster {cluster:g}: must be 1 or more")
+    rule = Rule(ceiling=ceiling, cluster=cluster)
+    results = [replay(file, read_counts(Path(file)), rule, bake) for file in files]
+    if as_json:
+        write_json(results)
+    else:
+        for result in results:
+            write(f"{result.file}: {result.verdict} at interval {result.interval}\n  {result.summary}")
+    if any(result.verdict is not Verdict.PASS for result in results):
+        raise typer.Exit(1)
