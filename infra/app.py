@@ -1,0 +1,36 @@
+"""What `cdk` runs. RELEASEGATE_CONFIG names the configuration, and RELEASEGATE_LOCAL=1 prepares for the emulator."""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aws_cdk import App, CliCredentialsStackSynthesizer
+
+from infra.bundles import Bundles, bundles_for_aws, bundles_for_emulator
+from infra.stack import GateStack
+from releasegate.config_file import load_config
+from releasegate.domain.config import Config
+from releasegate.errors import ReleaseGateError
+
+
+def build_app(config: Config, bundles: Bundles, *, local: bool = False, out_dir: Path | None = None) -> App:
+    app = App(outdir=out_dir and str(out_dir), analytics_reporting=False, stack_traces=False, tree_metadata=False)
+    # The emulator cannot assume the bootstrap roles. The resources are the same with either synthesizer.
+    GateStack(app, config, bundles, synthesizer=CliCredentialsStackSynthesizer() if local else None)
+    return app
+
+
+def main() -> None:
+    local = os.environ.get("RELEASEGATE_LOCAL") == "1"
+    try:
+        config = load_config(Path(os.environ.get("RELEASEGATE_CONFIG", "releasegate.toml")))
+        with TemporaryDirectory() as folder:
+            bundles = (bundles_for_emulator if local else bundles_for_aws)(config, Path(folder))
+            build_app(config, bundles, local=local).synth()
+    except ReleaseGateError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+"""One CodeBuild project for each service. Its role reaches no bucket: files move by presigned URLs."""
+
+from aws_cdk import Aws
+from aws_cdk import aws_codebuild as codebuild
+from constructs import Construct
+
+from infra.context import Context
+from infra.grants import write_logs
+from infra.names import arn, secret_arns
+from infra.roles import Allow, make_role
+from releasegate.build import spec
+from releasegate.domain.config.build import Build, Vpc
+
+_CONTAINERS = {"x86_64": "LINUX_CONTAINER", "arm64": "ARM_CONTAINER"}
+
+
+class BuildProject(Construct):
+    def __init__(self, scope: Construct, context: Context, service: str, build: Build) -> None:
+        super().__init__(scope, f"Build-{service}")
+        kind, name, logs = codebuild.CfnProject, spec.project_name(context.names.stack, service), f"build/{service}"
+        image = spec.image_of(build)
+        grants = [
+            write_logs(context.names.log_group_arn(logs)),
+            Allow(["secretsmanager:GetSecretValue"], secret_arns(list(build.secrets.values()))),
+            *_pull(image),
+            *(_join(build.vpc) if build.vpc else ()),
+        ]
+        role = make_role(self, context, "codebuild", grants, source_arn=arn("codebuild", f"project/{name}"))
+        log_group = kind.CloudWatchLogsConfigProperty(status="ENABLED", group_name=context.log_group(self, logs).ref)
+        network = build.vpc and kind.VpcConfigProperty(
+            vpc_id=build.vpc.id, subnets=list(build.vpc.subnets), security_group_ids=list(build.vpc.security_groups)
+        )
+        kind(
+            self,
+            "Project",
+            name=name,
+            service_role=role.attr_arn,
+            source=kind.SourceProperty(type="NO_SOURCE", build_spec=spec.buildspec()),
+            artifacts=kind.ArtifactsProperty(type="NO_ARTIFACTS"),
+            environment=kind.EnvironmentProperty(
+                type=_CONTAINERS[build.architecture],
+                compute_type="BUILD_GENERAL1_SMALL",
+                image=image,
+                image_pull_credentials_type="CODEBUILD" if image.startswith("aws/codebuild/") else "SERVICE_ROLE",
+                privileged_mode=False,
+            ),
+            timeout_in_minutes=build.service_minutes,
+            queued_timeout_in_minutes=spec.QUEUE_MINUTES,
+            logs_config=kind.LogsConfigProperty(cloud_watch_logs=log_group),
+            vpc_config=network,
+        )
+
+
+def _pull(image: str) -> list[Allow]:
+    """Rights to an image in a private ECR repository."""
+    host, _, path = image.partition("/")
+    if ".dkr.ecr." not in host:
+        return []
+    account, _, _, region, *_ = host.split(".")
+    repository = f"arn:{Aws.PARTITION}:ecr:{region}:{account}:repository/{path.split('@')[0].split(':')[0]}"
+    return [
+        Allow(["ecr:GetAuthorizationToken"], ["*"]),
+        Allow(["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"], [repository]),
+    ]
+
+
+def _join(vpc: Vpc) -> list[Allow]:
+    """The rights that CodeBuild documents for a project in a VPC."""
+    described = ("DhcpOptions", "NetworkInterfaces", "SecurityGroups", "Subnets", "Vpcs")
+    # A subnet shared from another account has that account in its ARN.
+    subnets = [f"arn:{Aws.PARTITION}:ec2:{Aws.REGION}:*:subnet/{subnet}" for subnet in vpc.subnets]
+    condition = {
+        "StringEquals": {"ec2:AuthorizedService": "codebuild.amazonaws.com"},
+        "ArnLike": {"ec2:Subnet": subnets},
+    }
+    interfaces = ["ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface"]
+    return [
+        Allow([*interfaces, *(f"ec2:Describe{thing}" for thing in described)], ["*"]),
+        Allow(["ec2:CreateNetworkInterfacePermission"], [arn("ec2", "network-interface/*")], condition),
+    ]

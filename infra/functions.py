@@ -1,0 +1,85 @@
+"""The six Lambdas: the same code, and a role each."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk.aws_s3_assets import Asset
+from constructs import Construct
+
+from infra.bundles import Bundles
+from infra.context import Context
+from infra.dependencies import AWS
+from infra.grants import Grants
+from infra.roles import make_role
+from releasegate.gate import Role
+
+
+class Shape(NamedTuple):
+    seconds: int
+    memory_mb: int
+    settings: tuple[str, ...]  # the fields of Settings that it gets, or their first letters
+    disk_mb: int = 512
+
+
+_EVERY_ROLE = ("stack", "account", "partition", "config_file", "bucket")
+_LEDGER = ("records_table", "operations_table", "evidence_keys", "approval_keys", "base_url")
+_WAKE = ("state_machine_arn", "queue_url")
+_CALLS = ("source_function", "attest_function", "agent_runtime_arn")
+SHAPES: dict[Role, Shape] = {
+    "api": Shape(29, 1024, (*_LEDGER, *_WAKE, *_CALLS, "workflow_function", "local_caller")),
+    "console": Shape(29, 1024, (*_LEDGER, *_WAKE, "oidc_", "session_secret")),
+    "workflow": Shape(660, 512, (*_LEDGER, *_WAKE, *_CALLS)),  # may wait for source and then for attest
+    "action": Shape(600, 1024, _LEDGER),
+    "source": Shape(300, 2048, ("base_url",), disk_mb=10240),
+    "attest": Shape(300, 2048, ("records_table", "operations_table", "evidence_keys", "base_url"), disk_mb=2048),
+}
+
+
+class Functions(Construct):
+    def __init__(
+        self, scope: Construct, context: Context, bundles: Bundles, grants: Grants, settings: Mapping[str, str]
+    ) -> None:
+        super().__init__(scope, "Lambda")
+        self._context, self._grants, self._settings = context, grants, settings
+        self._code = Asset(self, "Handlers", path=str(bundles.handlers))
+        packages = Asset(self, "PackagesZip", path=str(bundles.packages))
+        self._layer = lambda_.CfnLayerVersion(
+            self,
+            "Packages",
+            layer_name=context.names.of("packages"),
+            content=lambda_.CfnLayerVersion.ContentProperty(
+                s3_bucket=packages.s3_bucket_name, s3_key=packages.s3_object_key
+            ),
+        )
+        self.arns = {role: self._function(role, shape).attr_arn for role, shape in SHAPES.items()}
+
+    def _function(self, role: Role, shape: Shape) -> lambda_.CfnFunction:
+        scope, context, kind = Construct(self, role.title()), self._context, lambda_.CfnFunction
+        grants, extra = self._grants.of(role), self._grants.on_emulator(role)
+        return kind(
+            scope,
+            "Function",
+            function_name=context.names.of(role),
+            role=make_role(scope, context, "lambda", grants, name=role, emulator_grants=extra).attr_arn,
+            code=kind.CodeProperty(s3_bucket=self._code.s3_bucket_name, s3_key=self._code.s3_object_key),
+            layers=[self._layer.ref],
+            handler=f"lambdas.{role}.handler",
+            runtime=f"python{AWS.python}",
+            architectures=["arm64"],
+            timeout=shape.seconds,
+            memory_size=shape.memory_mb,
+            ephemeral_storage=kind.EphemeralStorageProperty(size=shape.disk_mb),
+            environment=kind.EnvironmentProperty(variables=self._environment(role, shape)),
+            logging_config=kind.LoggingConfigProperty(log_group=context.log_group(scope, role).ref),
+            tracing_config=kind.TracingConfigProperty(mode="Active"),
+        )
+
+    def _environment(self, role: Role, shape: Shape) -> dict[str, str]:
+        engine, wanted = self._context.engine, _EVERY_ROLE + shape.settings
+        variables = {f"RELEASEGATE_{k.upper()}": v for k, v in self._settings.items() if k.startswith(wanted)}
+        if role in ("workflow", "attest"):
+            variables["AWS_ENDPOINT_URL_CODEBUILD"] = engine.text(local=engine.builder_endpoint)
+        if role == "workflow":
+            variables["AWS_ENDPOINT_URL_BEDROCK_AGENTCORE"] = engine.text(local=engine.agent_endpoint)
+        return variables

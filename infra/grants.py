@@ -1,0 +1,169 @@
+"""Everything that each Lambda may do, in one place. Rights to targets and secrets follow from the configuration."""
+
+from dataclasses import dataclass
+
+from aws_cdk import Aws
+
+from infra.context import Context
+from infra.names import arn, role_arn, secret_arns
+from infra.roles import Allow
+from infra.storage import Storage
+from releasegate.build.spec import project_name
+from releasegate.deployment import target_roles
+from releasegate.domain.config.target import HttpController
+from releasegate.gate import Role
+
+TRACE = Allow(["xray:PutTraceSegments", "xray:PutTelemetryRecords"], ["*"])
+_READ_TABLE = ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"]
+_CONSUME = ["sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:ChangeMessageVisibility", "sqs:GetQueueAttributes"]
+_FROM_SOURCE = ("sources/", "commits/", "diffs/")
+_FROM_ATTEST = ("artifacts/", "evidence/", "results/")
+
+
+def write_logs(log_group_arn: str) -> Allow:
+    return Allow(["logs:CreateLogStream", "logs:PutLogEvents"], [log_group_arn])
+
+
+@dataclass(frozen=True)
+class Grants:
+    context: Context
+    storage: Storage
+    queue_arn: str
+    session_secret_arn: str
+    agent_runtime_arn: str
+
+    def of(self, role: Role) -> list[Allow]:
+        own: list[Allow] = getattr(self, f"_{role}")()
+        return [write_logs(self.context.names.log_group_arn(role)), TRACE, *own]
+
+    def on_emulator(self, role: Role) -> list[Allow]:
+        """Where the emulator checks another action or resource than AWS does."""
+        wakes = [Allow(["states:SendTaskSuccess"], ["*"])] if role in ("api", "console", "workflow") else []
+        aliases = [Allow(["lambda:ListAliases"], self._target_functions())] if role in ("workflow", "action") else []
+        return wakes + aliases
+
+    def _api(self) -> list[Allow]:
+        tasks = f"{self.storage.bucket.bucket_arn}/tasks/*"
+        return [
+            *self._ledger(writes=[self.storage.records]),
+            *self._files(reads=(*_FROM_SOURCE, *_FROM_ATTEST, "tasks/"), writes=("uploads/", "tasks/")),
+            Allow(["s3:DeleteObject", "s3:DeleteObjectVersion"], [tasks]),
+            Allow(["s3:ListBucketVersions"], [self.storage.bucket.bucket_arn]),
+            *self._wake(),
+            self._invoke("source", "attest", "workflow"),
+            self._public_keys(),
+        ]
+
+    def _console(self) -> list[Allow]:
+        return [
+            *self._ledger(writes=[self.storage.records]),
+            *self._files(reads=(*_FROM_SOURCE, *_FROM_ATTEST, "tasks/")),
+            *self._wake(),
+            self._public_keys(),
+            Allow(["kms:Sign"], self.storage.approval_keys[:1]),
+            Allow(["secretsmanager:GetSecretValue"], [self.session_secret_arn]),
+            _secrets([self.context.config.sign_in.client_secret]),
+        ]
+
+    def _workflow(self) -> list[Allow]:
+        config, names = self.context.config, self.context.names
+        notify = [team.notify for team in config.teams.values()]
+        return [
+            *self._ledger(writes=[self.storage.records, self.storage.operations]),
+            *self._files(reads=(*_FROM_SOURCE, *_FROM_ATTEST, "runs/", "tasks/"), writes=("runs/",)),
+            *self._wake(),
+            Allow(["states:DescribeExecution"], [names.executions_arn]),
+            Allow(_CONSUME, [self.queue_arn]),
+            self._invoke("source", "attest"),
+            self._public_keys(),
+            Allow(
+                ["bedrock-agentcore:InvokeAgentRuntime", "bedrock-agentcore:StopRuntimeSession"],
+                [self.agent_runtime_arn, f"{self.agent_runtime_arn}/runtime-endpoint/*"],
+            ),
+            Allow(["codebuild:StartBuild", "codebuild:BatchGetBuilds", "codebuild:StopBuild"], self._projects()),
+            Allow(["sns:Publish"], [arn("sns", names.of(team)) for team in config.teams]),
+            Allow(target_roles.READ_METRICS, ["*"]),
+            Allow(target_roles.READ_FUNCTION, self._target_functions()),
+            self._assume("read"),
+            _secrets([it.read_secret or it.secret for it in self._http_controllers()]),
+            _secrets([place.target.health.secret for place in config.places()]),
+            _secrets([it.slack_secret for it in notify] + [hook.secret for it in notify for hook in it.webhooks]),
+        ]
+
+    def _action(self) -> list[Allow]:
+        return [
+            *self._ledger(writes=[self.storage.operations]),
+            *self._files(reads=(*_FROM_ATTEST, "latest/"), writes=("latest/",)),
+            self._public_keys(),
+            Allow(target_roles.READ_FUNCTION + target_roles.CHANGE_FUNCTION, self._target_functions()),
+            self._assume("action"),
+            _secrets([it.secret for it in self._http_controllers()]),
+        ]
+
+    def _source(self) -> list[Allow]:
+        return [
+            *self._files(reads=(*_FROM_SOURCE, "uploads/"), writes=_FROM_SOURCE),
+            _secrets([service.token_secret for service in self.context.config.services.values()]),
+        ]
+
+    def _attest(self) -> list[Allow]:
+        return [
+            Allow(_READ_TABLE, _tables(self.storage.records, self.storage.operations)),
+            *self._files(reads=(*_FROM_SOURCE, *_FROM_ATTEST, "uploads/", "runs/"), writes=_FROM_ATTEST),
+            Allow(["codebuild:BatchGetBuilds"], self._projects()),
+            Allow(["kms:GetPublicKey"], self.storage.evidence_keys),
+            Allow(["kms:Sign"], self.storage.evidence_keys[:1]),
+        ]
+
+    def _ledger(self, writes: list[str]) -> list[Allow]:
+        records, operations = _tables(self.storage.records, self.storage.operations)
+        return [
+            Allow([*_READ_TABLE, "dynamodb:ConditionCheckItem"], [records, operations]),
+            Allow(["dynamodb:Query"], [f"{records}/index/*"]),
+            Allow(["dynamodb:PutItem"], _tables(*writes)),
+        ]
+
+    def _files(self, reads: tuple[str, ...], writes: tuple[str, ...] = ()) -> list[Allow]:
+        bucket = self.storage.bucket.bucket_arn
+        return [
+            Allow(["s3:ListBucket"], [bucket]),  # without it, S3 answers AccessDenied for a missing key
+            Allow(["s3:GetObject"], [f"{bucket}/{prefix}*" for prefix in reads]),
+            Allow(["s3:PutObject"], [f"{bucket}/{prefix}*" for prefix in writes]),
+        ]
+
+    def _wake(self) -> list[Allow]:
+        return [
+            Allow(["states:StartExecution", "states:SendTaskSuccess"], [self.context.names.machine_arn]),
+            Allow(["sqs:SendMessage"], [self.queue_arn]),
+        ]
+
+    def _invoke(self, *roles: Role) -> Allow:
+        return Allow(["lambda:InvokeFunction"], [self.context.names.function_arn(role) for role in roles])
+
+    def _projects(self) -> list[str]:
+        built = [name for name, service in self.context.config.services.items() if service.build]
+        return [arn("codebuild", f"project/{project_name(self.context.names.stack, name)}") for name in built]
+
+    def _public_keys(self) -> Allow:
+        return Allow(["kms:GetPublicKey"], self.storage.evidence_keys + self.storage.approval_keys)
+
+    def _assume(self, kind: str) -> Allow:
+        name, accounts = self.context.names.of(f"target-{kind}"), target_roles.target_accounts(self.context.config)
+        return Allow(["sts:AssumeRole"], [role_arn(name, account) for account in accounts])
+
+    def _target_functions(self) -> list[str]:
+        here = (it for it in target_roles.alias_controllers(self.context.config) if not it.account)
+        return [arn for it in here for arn in target_roles.function_arns(it, Aws.PARTITION, Aws.REGION, Aws.ACCOUNT_ID)]
+
+    def _http_controllers(self) -> list[HttpController]:
+        return [
+            it for place in self.context.config.places() if isinstance(it := place.target.controller, HttpController)
+        ]
+
+
+def _tables(*names: str) -> list[str]:
+    return [arn("dynamodb", f"table/{name}") for name in names]
+
+
+def _secrets(names: list[str | None]) -> Allow:
+    return Allow(["secretsmanager:GetSecretValue"], secret_arns(names))

@@ -1,0 +1,58 @@
+"""Names and ARNs that are fixed in advance, so that two resources can refer to each other without a cycle."""
+
+from dataclasses import dataclass
+
+from aws_cdk import Aws
+
+from releasegate.deployment.target_roles import role_name
+
+
+def arn(service: str, resource: str) -> str:
+    return f"arn:{Aws.PARTITION}:{service}:{Aws.REGION}:{Aws.ACCOUNT_ID}:{resource}"
+
+
+def role_arn(name: str, account: str = Aws.ACCOUNT_ID) -> str:
+    return f"arn:{Aws.PARTITION}:iam::{account}:role/{name}"
+
+
+def secret_arns(names: list[str | None]) -> list[str]:
+    """Secrets Manager ends an ARN with six random characters, which a name or a partial ARN lacks."""
+    found = []
+    for name in sorted({name for name in names if name}):
+        found += (
+            [name, f"{name}-??????"] if name.startswith("arn:") else [arn("secretsmanager", f"secret:{name}-??????")]
+        )
+    return found
+
+
+@dataclass(frozen=True)
+class Names:
+    stack: str
+
+    def of(self, part: str) -> str:
+        """A function, build project, topic, queue or alarm."""
+        return f"{self.stack}-{part}"
+
+    def role(self, role: str) -> str:
+        return role_name(self.stack, Aws.REGION, role)
+
+    def function_arn(self, role: str) -> str:
+        return arn("lambda", f"function:{self.of(role)}")
+
+    def log_group(self, part: str) -> str:
+        return f"/releasegate/{self.stack}/{part}"
+
+    def log_group_arn(self, part: str) -> str:
+        return arn("logs", f"log-group:{self.log_group(part)}:*")
+
+    @property
+    def machine_arn(self) -> str:
+        return arn("states", f"stateMachine:{self.stack}")
+
+    @property
+    def executions_arn(self) -> str:
+        return arn("states", f"execution:{self.stack}:*")
+
+    @property
+    def agent_runtime(self) -> str:
+        return f"{self.stack}_agent".replace("-", "_")

@@ -1,0 +1,77 @@
+"""What the gate may do to a Lambda target, and the template that grants it from another account."""
+
+from typing import Any
+
+from releasegate.domain.config import Config
+from releasegate.domain.config.target import AliasController
+from releasegate.errors import BadInput, suggest
+
+READ_FUNCTION = ("lambda:GetAlias", "lambda:GetFunction", "lambda:GetFunctionConfiguration")
+CHANGE_FUNCTION = ("lambda:UpdateAlias", "lambda:UpdateFunctionCode", "lambda:PublishVersion")
+READ_METRICS = ("cloudwatch:GetMetricData", "cloudwatch:DescribeAlarms")
+
+
+def alias_controllers(config: Config) -> list[AliasController]:
+    return [it for place in config.places() if isinstance(it := place.target.controller, AliasController)]
+
+
+def role_name(stack: str, region: str, role: str) -> str:
+    """Role names are global to an account, so they carry the gate's region."""
+    return f"{stack}-{region}-{role}"
+
+
+def function_arns(controller: AliasController, partition: str, region: str, account: str) -> list[str]:
+    """The function, and its versions and aliases."""
+    arn = f"arn:{partition}:lambda:{controller.region or region}:{account}:function:{controller.function}"
+    return [arn, f"{arn}:*"]
+
+
+def target_accounts(config: Config) -> list[str]:
+    return sorted({controller.account for controller in alias_controllers(config) if controller.account})
+
+
+def target_template(config: Config, account: str, gate_account: str, gate_region: str) -> dict[str, Any]:
+    """A CloudFormation template for `account`: one role that only `action` can assume, and one for `workflow`."""
+    controllers = [controller for controller in alias_controllers(config) if controller.account == account]
+    if not controllers:
+        hint = suggest(account, target_accounts(config)) or "; set `account` on a lambda-alias controller"
+        raise BadInput(f'no target is in the account "{account}"{hint}', "unknown_account")
+    stack, partition = config.stack.name, "${AWS::Partition}"
+    arns = [{"Fn::Sub": arn} for it in controllers for arn in function_arns(it, partition, gate_region, account)]
+
+    def role(suffix: str, gate_role: str, *statements: tuple[tuple[str, ...], Any]) -> dict[str, Any]:
+        # Naming the role in a condition, not as the principal, lets either stack be made first or made again.
+        trusted = f"arn:{partition}:iam::{gate_account}:role/{role_name(stack, gate_region, gate_role)}"
+        trust = {
+            "Effect": "Allow",
+            "Action": "sts:AssumeRole",
+            "Principal": {"AWS": {"Fn::Sub": f"arn:{partition}:iam::{gate_account}:root"}},
+            "Condition": {"ArnEquals": {"aws:PrincipalArn": {"Fn::Sub": trusted}}},
+        }
+        allowed = [{"Effect": "Allow", "Action": list(actions), "Resource": on} for actions, on in statements]
+        return {
+            "Type": "AWS::IAM::Role",
+            "Properties": {
+                "RoleName": f"{stack}-target-{suffix}",
+                "AssumeRolePolicyDocument": _document([trust]),
+                "Policies": [{"PolicyName": "targets", "PolicyDocument": _document(allowed)}],
+                "PermissionsBoundary": {"Fn::If": ["Bounded", {"Ref": "PermissionsBoundary"}, {"Ref": "AWS::NoValue"}]},
+            },
+        }
+
+    return {
+        "AWSTemplateFormatVersion": "2010-09-09",
+        "Description": f"Lets the gate {stack} in {gate_account} ({gate_region}) release to functions in {account}",
+        "Parameters": {
+            "PermissionsBoundary": {"Type": "String", "Default": "", "Description": "A policy's ARN, or empty"}
+        },
+        "Conditions": {"Bounded": {"Fn::Not": [{"Fn::Equals": [{"Ref": "PermissionsBoundary"}, ""]}]}},
+        "Resources": {
+            "ActionRole": role("action", "action", (READ_FUNCTION + CHANGE_FUNCTION, arns)),
+            "ReadRole": role("read", "workflow", (READ_FUNCTION, arns), (READ_METRICS, "*")),
+        },
+    }
+
+
+def _document(statements: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"Version": "2012-10-17", "Statement": statements}
