@@ -28,5 +28,6 @@ class Diff(Model):
     from_commit: str
     to_commit: str
     against: Literal["live", "base"]  # "base" when the live commit is unknown
+    note: str = ""  # with "base": why the live commit is not used, and what `from_commit` is instead
     files: tuple[FileChange, ...]
     full_patch_key: str

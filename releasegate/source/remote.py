@@ -6,6 +6,7 @@ from pydantic import AwareDatetime
 
 from releasegate.domain.attempt import Attempt
 from releasegate.domain.model import Commit, Model
+from releasegate.domain.view import View
 
 if TYPE_CHECKING:
     from releasegate.gate import Gate
@@ -14,6 +15,16 @@ if TYPE_CHECKING:
 class Checkout(Model):
     commit: Commit
     archive_key: str
+
+
+class Snapshot(View):
+    """A checkout as the API gives it out."""
+
+    commit: Commit
+    ref: str
+    archive_url: str  # of a tar.gz, good for 15 minutes
+    path: str  # the service's folder in it
+    protected_paths: tuple[str, ...]
 
 
 class LogEntry(Model):

@@ -1,12 +1,55 @@
 """The keys of `[services.NAME]` that say where its source lives."""
 
-from releasegate.domain.config.values import Section, SecureUrl
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+from releasegate.domain.config.values import LOOPBACK, Section, SecureUrl
+
+
+def _location(location: str) -> str:
+    if not (location := location.strip()):
+        raise ValueError("is empty; give an https:// URL or, on the local stack, a path")
+    if location.startswith(("ssh://", "git+ssh://")) or re.match(r"[\w.-]+@[\w.-]+:", location):
+        raise ValueError("SSH is not supported; give the https:// URL, and token_secret if it is private")
+    if "://" not in location:
+        return location
+    parts = urlsplit(location)
+    if parts.username or parts.password:
+        raise ValueError("a URL may not hold credentials; name a Secrets Manager secret in token_secret instead")
+    if parts.scheme in ("http", "git") and parts.hostname not in LOOPBACK:
+        raise ValueError(f'"{location}": {parts.scheme}:// is allowed only on loopback; use https://')
+    if parts.scheme != "file" and (parts.scheme not in ("https", "http", "git") or not parts.hostname):
+        raise ValueError(f'"{location}" is not an https:// URL')
+    return location
+
+
+def _folder(path: str) -> str:
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if path.startswith("/") or ".." in parts or "\\" in path:
+        raise ValueError(f'"{path}" is not a folder within the repository; write it like "services/checkout"')
+    return "/".join(parts)
+
+
+def _branch(name: str) -> str:
+    if not name or re.search(r"[\x00-\x20~^:?*\[\\]|\.\.", name):
+        raise ValueError(f'"{name}" is not a branch name')
+    return name.removeprefix("refs/heads/")
+
+
+def _pattern(pattern: str) -> str:
+    if not pattern.strip("./") or pattern.startswith("!") or "\\" in pattern or ".." in pattern.split("/"):
+        raise ValueError(f'"{pattern}" is not a pattern like "tests/**"; "!", ".." and backslashes are not supported')
+    return pattern
 
 
 class Repository(Section):
-    repository: str
-    branch: str = "main"
-    path: str = ""  # the service's folder within the repository
+    repository: Annotated[str, AfterValidator(_location)]
+    branch: Annotated[str, AfterValidator(_branch)] = "main"
+    path: Annotated[str, AfterValidator(_folder)] = ""  # the service's folder within the repository
     token_secret: str | None = None
-    github_api: SecureUrl | None = None
-    protected_paths: tuple[str, ...] = ()
+    token_user: str = "x-access-token"  # the user name that goes with the token
+    github_api: SecureUrl | None = None  # needed only where the host is not github.com
+    protected_paths: tuple[Annotated[str, AfterValidator(_pattern)], ...] = ()

@@ -1,0 +1,101 @@
+"""What the `source` Lambda does. `remote` is the other end of each job."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from releasegate.domain.model import digest_of
+from releasegate.errors import NotFound
+from releasegate.gate import Gate
+from releasegate.source.changes import MAX_UPLOAD_BYTES, Changes, check_path
+from releasegate.source.commits import make_commit
+from releasegate.source.diffs import write_diff
+from releasegate.source.mirror import Mirror, open_mirror
+from releasegate.source.origin import Origin
+from releasegate.source.pull_requests import hand_back
+from releasegate.source.remote import Candidate, Checkout, LogEntry, archive_key
+from releasegate.source.snapshots import publish
+from releasegate.source.trees import entry_at, readable
+from releasegate.source.unmerged import check_unmerged
+from releasegate.source.vault import Vault
+
+MAX_HISTORY = 100
+MAX_SEARCHED_COMMITS = 10_000
+
+
+class Source:
+    def __init__(self, gate: Gate, cache: Path) -> None:
+        self.gate, self.cache = gate, cache
+
+    @property
+    def jobs(self) -> dict[str, Callable[..., Any]]:
+        jobs = (self.pin, self.commit, self.history, self.compare, self.pull_request)
+        return {job.__name__: job for job in jobs}
+
+    def pin(self, service: str, ref: str | None) -> Checkout:
+        with self._mirror(service) as mirror:
+            commit = mirror.resolve(ref or mirror.config.branch)
+            sha = commit.id.decode()
+            publish(mirror, commit, archive_key(service, sha))
+            return Checkout(commit=sha, archive_key=archive_key(service, sha))
+
+    def commit(self, service: str, base: str, changes_key: str, message: str) -> str:
+        with self._mirror(service) as mirror:
+            changes = Changes.parse(self.gate.bucket.read(changes_key, MAX_UPLOAD_BYTES))
+            parent = mirror.commit(base)
+            publish(mirror, parent, archive_key(service, parent.id.decode()))
+            commit = make_commit(mirror, parent, changes, message)
+            publish(mirror, commit, archive_key(service, commit.id.decode()))
+            return commit.id.decode()
+
+    def history(self, service: str, commit: str, path: str, limit: int) -> list[dict[str, Any]]:
+        if path := "" if path == "." else path.removeprefix("./").rstrip("/"):
+            check_path(path)
+        with self._mirror(service) as mirror:
+            mirror.fetch_history(start := mirror.commit(commit))
+            store, name = mirror.store, path.encode()
+            relevant = (
+                each
+                for each in islice(mirror.ancestry(start), MAX_SEARCHED_COMMITS)
+                if not path
+                or entry_at(store, each, name)
+                not in ([entry_at(store, p, name) for p in mirror.parents(each)] or [None])
+            )
+            return [
+                LogEntry(
+                    commit=each.id.decode(),
+                    author=readable(each.author)[:200],
+                    at=datetime.fromtimestamp(each.commit_time, UTC),
+                    message=readable(each.message).strip()[:2000],
+                ).model_dump(mode="json")
+                for each in islice(relevant, max(1, min(limit, MAX_HISTORY)))
+            ]
+
+    def compare(self, candidate: dict[str, Any], live_commit: str | None, released: dict[str, Any] | None) -> str:
+        proposed = Candidate.model_validate(candidate)
+        with self._mirror(proposed.service) as mirror:
+            commit = mirror.commit(proposed.source_commit)
+            live, why_not = None, "The gate does not know which commit is live"
+            try:
+                live = mirror.commit(live_commit) if live_commit else None
+            except NotFound:
+                why_not = f"The live commit, {live_commit}, is no longer in the repository"
+            if live:
+                check_unmerged(mirror, proposed, live, Candidate.model_validate(released) if released else None)
+            return write_diff(mirror, f"diffs/{proposed.release_attempt_id}", commit, live, why_not)
+
+    def pull_request(self, candidate: dict[str, Any], link: str) -> str | None:
+        released = Candidate.model_validate(candidate)
+        with self._mirror(released.service) as mirror:
+            return hand_back(mirror, released, link)
+
+    def _mirror(self, service: str) -> AbstractContextManager[Mirror]:
+        services, bucket = self.gate.config.services, self.gate.bucket
+        if service not in services:
+            raise NotFound(f'no service "{service}"', "unknown_target")
+        # Services never share a copy, so that one team cannot name a commit that was made for another.
+        name = digest_of([bucket.s3.meta.endpoint_url, bucket.name, service, services[service].repository])[-32:]
+        return open_mirror(self.cache / name, Origin(services[service], self.gate.secret), Vault(bucket, service))
