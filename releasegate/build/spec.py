@@ -12,6 +12,9 @@ _IMAGES = {
     "arm64": "aws/codebuild/amazonlinux-aarch64-standard:3.0",
 }
 QUEUE_MINUTES = 30
+# The environment types of the local builder, which uses the host's tools in place of an image. CodeBuild has neither.
+SANDBOXED, UNSANDBOXED = "HOST_BUBBLEWRAP", "HOST"
+SANDBOXES = {SANDBOXED: "bubblewrap", UNSANDBOXED: "none"}
 
 
 def project_name(stack: str, service: str) -> str:

@@ -1,7 +1,7 @@
 """An attempt's way from a commit to signed evidence, and the rule by which a suite passes."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import AwareDatetime
 
@@ -30,9 +30,14 @@ class Run(Model):
     state: Literal["running", "finished", "passed", "failed"] = "running"  # "finished" is not yet judged
     run_id: str | None = None  # the build service's
     started_at: AwareDatetime | None = None
+    tries: int = 1  # a run that the build service itself loses is started again
     counts: Counts | None = None
     failing: tuple[str, ...] = ()  # the first few, each as classname::name
     problem: str | None = None  # why it failed
+
+    def judged(self, counts: Counts | None, failing: Sequence[str], problem: str | None) -> Self:
+        state = "failed" if problem else "passed"
+        return self.but(state=state, counts=counts, failing=shortened(failing), problem=problem and problem[:1200])
 
 
 class Verification(Model):
@@ -40,6 +45,7 @@ class Verification(Model):
 
     phase: Literal["waiting", "building", "testing", "passed", "failed"] = "waiting"
     build: Run | None = None
+    artifact_digest: str | None = None  # what the suites run against
     suites: tuple[Run, ...] = ()
     builder: str | None = None  # who built it, and in what sandbox
     output: str = ""  # the end of what the failing runs printed, written by repository code

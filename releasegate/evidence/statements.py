@@ -30,7 +30,7 @@ class Outside(Model):
     name: str
     signer_digest: str
     signer: str  # a key's fingerprint or a certificate's identity
-    originals: tuple[str, ...]  # the digests of the files that it handed in
+    original: str  # the digest of the file that it handed in, which the gate keeps
 
 
 class Provenance(Model):

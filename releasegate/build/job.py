@@ -1,0 +1,65 @@
+"""What one run is told. The workflow writes it; `attest` works it out again and compares."""
+
+from typing import Self
+
+from releasegate.aws.bucket import Bucket, artifact_key
+from releasegate.build.spec import QUEUE_MINUTES
+from releasegate.domain.attempt import Attempt
+from releasegate.domain.config import Service
+from releasegate.domain.config.build import Build
+from releasegate.domain.model import Model
+from releasegate.errors import Refused
+from releasegate.source.remote import archive_key
+
+
+class Job(Model):
+    suite: str | None  # None for the build
+    commit: str
+    path: str
+    commands: tuple[str, ...]
+    artifact: str
+    artifact_digest: str | None  # a suite gets these pinned bytes; the build uploads its own
+    reports: str
+    secrets: tuple[str, ...]
+    timeout_seconds: int
+    source_url: str
+    artifact_url: str
+    result_url: str
+
+    def unsigned(self) -> Self:
+        """The same job, whoever signed its URLs and whenever."""
+        return self.but(**{name: value.partition("?")[0] for name, value in self if name.endswith("_url")})
+
+
+def build_of(service: Service, name: str) -> Build:
+    if service.build is None:
+        raise Refused(f"{name} is built only by outside CI; submit it with --artifact and --evidence", "no_build")
+    return service.build
+
+
+def url_seconds(build: Build) -> int:
+    return (QUEUE_MINUTES + build.service_minutes + 5) * 60
+
+
+def job_for(
+    bucket: Bucket, attempt: Attempt, service: Service, folder: str, suite: str | None, digest: str | None
+) -> Job:
+    """Everything comes from the configuration and the attempt, and nothing from the candidate's files."""
+    build = build_of(service, attempt.service)
+    seconds = url_seconds(build)
+    return Job(
+        suite=suite,
+        commit=attempt.source_commit,
+        path=service.path,
+        commands=service.suites[suite].commands if suite else build.commands,
+        artifact=build.artifact,
+        artifact_digest=digest,
+        reports=service.suites[suite].reports if suite else "",
+        secrets=tuple(sorted(build.secrets)),
+        timeout_seconds=int(build.timeout.total_seconds()),
+        source_url=bucket.download_url(archive_key(attempt.service, attempt.source_commit), seconds),
+        artifact_url=bucket.download_url(artifact_key(digest), seconds)
+        if digest
+        else bucket.upload_url(f"{folder}/artifact", seconds),
+        result_url=bucket.upload_url(f"{folder}/result.zip", seconds),
+    )

@@ -1,0 +1,116 @@
+"""The jobs of the `attest` Lambda. Each is given only an attempt's id, and may be repeated."""
+
+from collections.abc import Callable
+from functools import partial
+
+from releasegate.build.job import build_of
+from releasegate.build.witness import Witnessed, witness
+from releasegate.domain.attempt import Attempt
+from releasegate.domain.config import Place
+from releasegate.domain.config.build import Suite
+from releasegate.domain.verification import MAX_OUTPUT_BYTES, Run, suite_problem, tail
+from releasegate.errors import BadInput, Refused
+from releasegate.evidence import vault
+from releasegate.evidence.countersign import countersign
+from releasegate.evidence.junit import Report, read_reports
+from releasegate.evidence.outcome import Outcome
+from releasegate.evidence.statements import Provenance, SuiteResult
+from releasegate.gate import Gate
+
+
+def jobs(gate: Gate) -> dict[str, Callable[..., Outcome]]:
+    def run(job: Callable[[Gate, Attempt, Place], Outcome], id: str) -> Outcome:
+        attempt = gate.load(id).attempt
+        return job(gate, attempt, gate.config.place(attempt.target))
+
+    return {job.__name__: partial(run, job) for job in (pin, seal, countersign)}
+
+
+def pin(gate: Gate, attempt: Attempt, place: Place) -> Outcome:
+    """Between the build and the suites: hash the artifact, and put it where no run can write."""
+    provenance = _pinned(gate, attempt)
+    if provenance is None:
+        seen = witness(gate, attempt, place.service, _run_id(attempt.verification.build), None, None)
+        if seen.ended is not None:
+            return Outcome(problem=f"the build failed: {seen.ended}", output=tail(seen.output))
+        with vault.hold(gate, f"{seen.folder}/artifact") as artifact:
+            digest = artifact.pin(gate)
+        provenance = Provenance(
+            service=attempt.service,
+            repository=place.service.repository,
+            commit=attempt.source_commit,
+            path=place.service.path,
+            artifact_digest=digest,
+            builder=seen.record.project,
+            build=build_of(place.service, attempt.service).but(vpc=None, secrets={}),
+            environment=seen.environment,
+            run_id=seen.record.run_id,
+            finished_at=seen.record.finished_at,
+        )
+        gate.bucket.write(_pin_key(attempt), provenance.model_dump_json().encode())
+    return Outcome(artifact_digest=provenance.artifact_digest, builder=provenance.describe_builder())
+
+
+def seal(gate: Gate, attempt: Attempt, place: Place) -> Outcome:
+    """After the suites: judge each, and sign only if all that the target requires have passed."""
+    provenance = _pinned(gate, attempt)
+    if provenance is None:
+        raise Refused("no artifact was pinned for this attempt", "not_pinned")
+    started = {run.name: run for run in attempt.verification.suites}
+    runs, results, outputs = [], [], []
+    for name, suite in place.suites.items():
+        if name not in started:
+            raise Refused(f'the required suite "{name}" did not run; submit the change again', "suite_missing")
+        seen = witness(gate, attempt, place.service, _run_id(started[name]), name, provenance.artifact_digest)
+        report, problem = _judge(seen, suite)
+        runs.append(started[name].judged(report.counts, report.failing, problem))
+        if problem:
+            outputs.append(_failing_output(name, seen, report))
+        results.append(
+            SuiteResult(
+                name=name,
+                definition=suite,
+                commit=provenance.commit,
+                artifact_digest=provenance.artifact_digest,
+                counts=report.counts,
+                environment=seen.environment,
+                run_id=seen.record.run_id,
+            )
+        )
+    if outputs:
+        share = MAX_OUTPUT_BYTES // len(outputs) - 80
+        output = "\n".join(f"== {name}\n{tail(text, share)}" for name, text in outputs)
+        return Outcome.failed(runs, output, provenance.describe_builder())
+    return vault.sign_and_store(gate, provenance, results, runs)
+
+
+def _judge(seen: Witnessed, suite: Suite) -> tuple[Report, str | None]:
+    if not seen.reports:
+        return Report(()), seen.ended or f"its commands wrote no report that matches {suite.reports}"
+    try:
+        report = read_reports(seen.reports)
+    except BadInput as error:
+        return Report(()), "; ".join(filter(None, (seen.ended, str(error))))
+    return report, suite_problem(seen.ended, report.counts, report.failing, report.names("passed"), suite.must_pass)
+
+
+def _failing_output(name: str, seen: Witnessed, report: Report) -> tuple[str, str]:
+    """Quiet runners print no more than a count, so the reports' own words are added where they are missing."""
+    cases = [case for case in report.cases if case.result in ("failed", "errored") and case.detail][:3]
+    unsaid = [case for case in cases if case.detail.splitlines()[-1].strip() not in seen.output]
+    return name, seen.output + "".join(f"\n-- {case.name}\n{case.detail[:1500]}" for case in unsaid)
+
+
+def _pinned(gate: Gate, attempt: Attempt) -> Provenance | None:
+    data = gate.bucket.find(_pin_key(attempt))
+    return Provenance.model_validate_json(data) if data else None
+
+
+def _pin_key(attempt: Attempt) -> str:
+    return f"results/{attempt.release_attempt_id}/pinned.json"
+
+
+def _run_id(run: Run | None) -> str:
+    if run is None or run.run_id is None:
+        raise Refused("the attempt records no such run", "run_unknown")
+    return run.run_id

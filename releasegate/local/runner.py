@@ -1,0 +1,165 @@
+"""Runs the build script on this machine, and keeps the records that CodeBuild would."""
+
+import contextlib
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from releasegate.build import script
+from releasegate.build.spec import SANDBOXED, UNSANDBOXED, buildspec
+from releasegate.domain.config.build import MAX_TIMEOUT
+from releasegate.errors import NotFound, Refused
+from releasegate.local import sandbox
+
+Record = dict[str, Any]  # CodeBuild's `Build`
+_SLOTS = 8
+_SAME_TOKEN_SECONDS = 300
+
+
+class Runner:
+    def __init__(self, home: Path, sandboxed: bool, allow_unsandboxed: bool) -> None:
+        self.home, self.sandboxed, self.allowed = home.resolve() / "builds", sandboxed, sandboxed or allow_unsandboxed
+        self.home.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._lock, self._slots = threading.Lock(), threading.Semaphore(_SLOTS)
+        self._active: dict[str, tuple[threading.Thread, threading.Event]] = {}
+        self._tokens: dict[str, tuple[float, str]] = {}
+        self._closing = False
+
+    def start(self, project: str, variables: list[dict[str, str]], token: str | None) -> Record:
+        if not self.allowed:
+            raise Refused(
+                "bubblewrap is not usable here, so repository code would run as you; install it, "
+                "or start the local stack with --allow-unsandboxed"
+            )
+        with self._lock:
+            since, earlier = self._tokens.get(token or "", (0.0, ""))
+            if token and time.time() - since < _SAME_TOKEN_SECONDS:
+                return self.record(earlier)
+            run_id = f"{project}:{uuid.uuid4()}"
+            record = {
+                "id": run_id,
+                "projectName": project,
+                "buildStatus": "IN_PROGRESS",
+                "startTime": time.time(),
+                "source": {"type": "NO_SOURCE", "buildspec": buildspec()},
+                "environment": {
+                    "type": SANDBOXED if self.sandboxed else UNSANDBOXED,
+                    "image": f"{platform.system()} {platform.machine()} host, Python {platform.python_version()}",
+                    "environmentVariables": variables,
+                },
+            }
+            self._save(record)
+            self._tokens[token or ""] = (time.time(), run_id)
+            stop = threading.Event()
+            self._active[run_id] = (thread := threading.Thread(target=self._work, args=(record, stop)), stop)
+            thread.start()
+        return record
+
+    def record(self, run_id: str) -> Record:
+        active = run_id in self._active
+        try:
+            record: Record = json.loads(self._folder(run_id).with_suffix(".json").read_bytes())
+        except (OSError, ValueError) as error:
+            raise NotFound(f"no build {run_id}") from error
+        lost = record["buildStatus"] == "IN_PROGRESS" and not active  # an earlier builder died with it
+        return record | {"buildStatus": "FAULT"} if lost else record
+
+    def stop(self, run_id: str) -> Record:
+        if active := self._active.get(run_id):
+            active[1].set()
+        return self.record(run_id)
+
+    def close(self) -> None:
+        self._closing = True
+        active = list(self._active.values())
+        for _, stop in active:
+            stop.set()
+        for thread, _ in active:
+            thread.join()
+
+    def _work(self, record: Record, stop: threading.Event) -> None:
+        folder, status, complaint = self._folder(record["id"]), "FAULT", ""
+        try:
+            with self._slots:
+                status = self._run(folder, record["environment"]["environmentVariables"], stop)
+            complaint = (folder / "errors").read_bytes()[-300:].decode(errors="replace").strip()
+        except NotFound as error:
+            status, complaint = "FAILED", str(error)
+        finally:
+            phase = {"phaseType": "BUILD", "phaseStatus": status, "contexts": [{"message": complaint}]}
+            self._save(record | {"buildStatus": status, "endTime": time.time(), "phases": [phase]})
+            shutil.rmtree(folder, ignore_errors=True)
+            del self._active[record["id"]]
+
+    def _run(self, folder: Path, variables: list[dict[str, str]], stop: threading.Event) -> str:
+        work = folder / "work"
+        environment = sandbox.environment(work) | {each["name"]: _value(each) for each in variables}
+        for name in ("home", "tmp"):
+            (work / name).mkdir(parents=True)
+        shutil.copy(script.__file__, work / "script.py")
+        with (folder / "errors").open("wb") as errors:
+            process = subprocess.Popen(
+                [*(sandbox.wrapper(work) if self.sandboxed else ()), sys.executable, "-I", "script.py"],
+                cwd=work,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,  # the script sends the end of it with the result
+                stderr=errors,
+                start_new_session=True,
+            )
+        deadline = time.monotonic() + MAX_TIMEOUT.total_seconds() + 300
+        while process.poll() is None and time.monotonic() < deadline and not stop.wait(0.05):
+            pass
+        status = process.poll()
+        _end(process, None if self.sandboxed else environment["TMPDIR"])
+        if status is None:
+            return "FAULT" if self._closing else "STOPPED" if stop.is_set() else "TIMED_OUT"
+        return "FAILED" if status else "SUCCEEDED"
+
+    def _folder(self, run_id: str) -> Path:
+        return self.home / str(uuid.UUID(run_id.rpartition(":")[2]))
+
+    def _save(self, record: Record) -> None:
+        draft = self._folder(record["id"]).with_suffix(".draft")
+        draft.write_text(json.dumps(record))
+        draft.replace(draft.with_suffix(".json"))
+
+
+def _end(process: subprocess.Popen[bytes], mark: str | None) -> None:
+    """A sandbox takes its processes with it. Without one, daemons are known by the run's own TMPDIR."""
+    process.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(3)
+    process.kill()
+    process.wait()
+    for other in psutil.process_iter() if mark else ():
+        with contextlib.suppress(psutil.Error, OSError):
+            if other.environ().get("TMPDIR") == mark:
+                other.kill()
+
+
+def _value(variable: dict[str, str]) -> str:
+    if variable.get("type") != "SECRETS_MANAGER":
+        return variable["value"]
+    import boto3
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    missing = f"{variable['name']}: the local stack has no secret {variable['value']}; create it in the emulator"
+    endpoint = os.environ.get("AWS_ENDPOINT_URL")
+    if not endpoint:  # never the user's own account
+        raise NotFound(missing)
+    try:
+        client = boto3.Session().client("secretsmanager", endpoint_url=endpoint)
+        return str(client.get_secret_value(SecretId=variable["value"])["SecretString"])
+    except (BotoCoreError, ClientError) as error:
+        raise NotFound(missing) from error
