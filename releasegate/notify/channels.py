@@ -12,8 +12,10 @@ from releasegate.domain.config.values import LOOPBACK
 from releasegate.errors import BadInput, Unreachable
 from releasegate.gate import Gate
 from releasegate.notify.notice import Notice
+from releasegate.web import pool_for
 
 TIMEOUT_SECONDS = 5
+_TIMEOUT = urllib3.Timeout(total=TIMEOUT_SECONDS)
 _SUBJECT_LIMIT, _SLACK_TEXT_LIMIT = 99, 3000
 
 
@@ -57,9 +59,18 @@ def send_webhook(gate: Gate, webhook: Webhook, notice: Notice) -> None:
 def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
     """Errors leave the URL out, since it may be a credential."""
     try:
-        with urllib3.PoolManager(retries=False, timeout=urllib3.Timeout(total=TIMEOUT_SECONDS)) as pool:
+        with pool_for(url) as pool:
             headers = headers | {"Content-Type": "application/json", "User-Agent": "releasegate"}
-            reply = pool.request("POST", url, body=body, headers=headers, redirect=False, preload_content=False)
+            reply = pool.request(
+                "POST",
+                url,
+                body=body,
+                headers=headers,
+                timeout=_TIMEOUT,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
             reply.close()
     except urllib3.exceptions.HTTPError as error:
         raise Unreachable(f"no answer ({type(error).__name__})") from None

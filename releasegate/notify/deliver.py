@@ -40,6 +40,6 @@ def _channels(gate: Gate, notify: Notify) -> dict[str, Callable[[Notice], None]]
         channels["slack"] = partial(send_slack, gate, notify.slack_secret)
     for webhook in notify.webhooks:
         # Named by its content, so that a deploy which reorders the list repeats nothing.
-        name = f"webhook {urlsplit(webhook.url).hostname} {webhook.digest()[-8:]}"
+        name = f"webhook {urlsplit(webhook.url).hostname} {webhook.fingerprint()[-8:]}"
         channels[name] = partial(send_webhook, gate, webhook)
     return channels

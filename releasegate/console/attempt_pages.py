@@ -1,0 +1,115 @@
+"""An attempt's page and those that continue it. Each begins by loading the attempt as the visitor's teams see it."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from releasegate.console import paging, render
+from releasegate.console.chart import charts
+from releasegate.console.diff_view import DiffView
+from releasegate.console.web import Response, Visit, redirect
+from releasegate.domain.change import Change
+from releasegate.domain.diff import Diff
+from releasegate.domain.timeline import Event
+from releasegate.errors import NotFound, Refused
+from releasegate.usecases.decide import offer
+from releasegate.usecases.describe import describe
+
+if TYPE_CHECKING:
+    from releasegate.domain.task import Step, TaskView
+
+FOLLOW_SECONDS = 5
+_LOG_CHARACTERS = 25_000
+T = TypeVar("T")
+Logged = TypeVar("Logged", Event, "Step")
+
+
+def attempt(visit: Visit, attempt_id: str) -> Response:
+    from releasegate.evidence.chain import read_evidence
+
+    gate, change = visit.gate, visit.gate.load(attempt_id, visit.teams)
+    view, evidence_id = describe(gate, change), change.attempt.ci_evidence_id
+    changed = _if_present(lambda: DiffView(_diff(visit, change)))
+    claims = _if_present(lambda: read_evidence(gate.bucket, evidence_id).claims) if evidence_id else None
+    task = _if_present(lambda: _task(visit, change))
+    offered = offer(gate, change, visit.session.person)
+    following = view.active and "follow" in visit.request.query
+    response = render.page(
+        gate,
+        "attempt.html",
+        visit.session,
+        view=view,
+        attempt=change.attempt,
+        place=_if_present(lambda: gate.place(change)),
+        offer=offered,
+        changed=changed,
+        claims=claims,
+        task=task,
+        steps=_latest_first(task.steps if task else (), "1"),
+        events=_latest_first(view.events, "1"),
+        charts=charts(gate.ledger.intervals(change.id) if change.operations else (), view.plan.health),
+        following=following,
+    )
+    if following and offered.cannot_approve:  # a page that can be approved must not change under the pointer
+        response.headers["Refresh"] = str(FOLLOW_SECONDS)
+    return response
+
+
+def diff(visit: Visit, attempt_id: str) -> Response:
+    change = visit.gate.load(attempt_id, visit.teams)
+    changed = DiffView(_diff(visit, change), visit.request.query.get("page", "1"))
+    return render.page(visit.gate, "diff.html", visit.session, attempt=change.attempt, changed=changed)
+
+
+def log(visit: Visit, attempt_id: str, record: str) -> Response:
+    change, number = visit.gate.load(attempt_id, visit.teams), visit.request.query.get("page", "1")
+    page = (
+        _latest_first(_task(visit, change).steps, number)
+        if record == "steps"
+        else _latest_first(visit.gate.ledger.events(change.id), number)
+    )
+    return render.page(visit.gate, "log.html", visit.session, attempt=change.attempt, record=record, page=page)
+
+
+def download(visit: Visit, attempt_id: str, file: str) -> Response:
+    """Straight from the bucket, since either may be larger than a Lambda's reply."""
+    from releasegate.evidence.chain import evidence_key
+
+    change, bucket = visit.gate.load(attempt_id, visit.teams), visit.gate.bucket
+    if file == "patch":
+        key, name = _diff(visit, change).full_patch_key, f"{change.id}.patch"
+    elif change.attempt.ci_evidence_id:
+        key, name = evidence_key(change.attempt.ci_evidence_id), f"{change.attempt.ci_evidence_id}.json"
+    else:
+        raise NotFound(f"{change.id} has no evidence")
+    parameters = {"Bucket": bucket.name, "Key": key, "ResponseContentDisposition": f'attachment; filename="{name}"'}
+    return redirect(bucket.s3.generate_presigned_url("get_object", parameters, ExpiresIn=60))
+
+
+def _diff(visit: Visit, change: Change) -> Diff:
+    if change.attempt.diff_key is None:
+        raise NotFound(f"{change.id} has no diff")
+    found = Diff.model_validate_json(visit.gate.bucket.read(change.attempt.diff_key))
+    if found.to_commit != change.attempt.source_commit:  # no signature covers diff_key
+        raise Refused(f"the stored diff is not that of the commit {change.attempt.source_commit}", "diff_mismatch")
+    return found
+
+
+def _task(visit: Visit, change: Change) -> "TaskView":
+    if change.attempt.task_id is None:
+        raise NotFound(f"{change.id} has no task")
+
+    from releasegate.usecases.tasks import describe_task
+
+    return describe_task(visit.gate, change.attempt.task_id, visit.teams)
+
+
+def _if_present(load: Callable[[], T]) -> T | None:
+    """A missing part must not take the stop button down with it. The page says what it lacks."""
+    try:
+        return load()
+    except (NotFound, Refused):
+        return None
+
+
+def _latest_first(entries: Sequence[Logged], number: str) -> paging.Page[Logged]:
+    return paging.pick(paging.cut(reversed(entries), lambda each: 200 + len(each.detail), _LOG_CHARACTERS), number)
