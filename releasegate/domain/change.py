@@ -8,6 +8,7 @@ from releasegate.domain.attempt import WRITTEN_ONCE, Attempt, Status
 from releasegate.domain.operation import NEXT_STATES, Lock, Operation, Rollout, Shipped, State
 from releasegate.domain.timeline import Errand, Event, Occasion
 from releasegate.domain.watch import Interval
+from releasegate.errors import Refused
 
 MAX_DETAIL = 2000
 
@@ -59,6 +60,17 @@ class Change:
         if status.ended:
             self.amend(ended_at=self.now, request=None, attention=None, resolution=None, due_at=None)
 
+    def add(self, operation: Operation, reason: str | None = None) -> Operation:
+        """A replay finds the operation that it made before. Another payload under the same id is refused."""
+        if existing := self.rollout.operation(operation.operation_id):
+            if existing.payload != operation.payload:
+                raise Refused(f"{operation.operation_id} exists with another payload", "payload_differs")
+            return existing
+        self.amend_rollout(operations=(*self.operations, operation))
+        detail = f"{operation.action}: {reason}" if reason else operation.action
+        self.note("operation_prepared", detail, operation_id=operation.operation_id)
+        return operation
+
     def edit(self, operation: Operation, **fields: Any) -> Operation:
         """Change an operation. A new `state` must be one that its lifecycle allows, and writes its event."""
         current = self.rollout.operation(operation.operation_id) or operation
@@ -74,6 +86,16 @@ class Change:
 
     def move(self, operation: Operation, state: State, reason: str | None = None, **fields: Any) -> Operation:
         return self.edit(operation, state=state, reason=reason and reason[:MAX_DETAIL], **fields)
+
+    def close_operations(self, reason: str) -> None:
+        for operation in self.operations:
+            if not operation.settled:
+                self.move(operation, State.CANCELLED if operation.state is State.PREPARED else State.FAILED, reason)
+
+    def awaits_operator(self, operation: Operation) -> bool:
+        attention = self.attempt.attention
+        flagged = attention is not None and attention.operation_id == operation.operation_id
+        return operation.state is State.UNKNOWN or (flagged and operation.is_rollback)
 
     def tell(self, occasion: Occasion, detail: str) -> None:
         self.add_errand("notify", occasion=occasion, detail=detail[:MAX_DETAIL])

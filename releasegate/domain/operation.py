@@ -50,7 +50,7 @@ class Send(Model):
     number: int
     at: AwareDatetime
     not_after: AwareDatetime
-    answered: bool = False  # its worker came back, with whatever result
+    outcome: Literal["answered", "refused"] | None = None  # None until its worker comes back
 
 
 class Receipt(Model):
@@ -76,8 +76,8 @@ class Operation(Model):
     created_at: AwareDatetime
     state: State = State.PREPARED
     reason: str | None = None
-    stage: Stage | None = None
-    sends: tuple[Send, ...] = ()  # the first and the latest few; events hold them all
+    stage: Stage = Stage()
+    sends: tuple[Send, ...] = ()  # the latest few; events hold them all
     receipts: tuple[Receipt, ...] = ()
     finished: bool = False  # the controller has said "succeeded" or "failed", or an operator has resolved it
     no_effect: bool = False  # it is known that no send took effect, or can
@@ -139,6 +139,21 @@ class Rollout(Model):
     @property
     def steps(self) -> tuple[Operation, ...]:
         return tuple(each for each in self.operations if not each.is_rollback)
+
+    @property
+    def dispatched(self) -> tuple[Operation, ...]:
+        """The steps that may have moved traffic."""
+        return tuple(each for each in self.steps if each.may_have_effect)
+
+    def share(self, routing: Routing) -> float | None:
+        """The candidate's percentage of traffic, or None if this rollout cannot have made that routing."""
+        share = routing.share(self.baseline, self.operations[0].payload.artifact_digest)
+        steps = self.dispatched
+        if share is None or share in (0, *(step.percent for step in steps)):
+            return share
+        # A controller may shift traffic gradually, up or down.
+        moving = any(not each.finished and each.sends for each in self.operations)
+        return share if moving and steps and share < steps[-1].percent else None
 
 
 class Lock(Model):

@@ -3,7 +3,6 @@
 from releasegate.domain import policy
 from releasegate.domain.attempt import Halt, Resolution, Status
 from releasegate.domain.change import Change
-from releasegate.domain.operation import State
 from releasegate.domain.requests import Caller, Resolve
 from releasegate.errors import BadInput, Forbidden, Refused
 from releasegate.gate import Gate
@@ -52,9 +51,7 @@ def resolve(gate: Gate, caller: Caller, operation_id: str, word: Resolve) -> Cha
             raise no_such(operation_id)
         if not policy.is_operator(gate.config.teams[change.attempt.team], caller.arn):
             raise Forbidden(f"{caller.arn} is not among teams.{change.attempt.team}.operators", "not_an_operator")
-        attention = change.attempt.attention
-        flagged = attention and attention.kind != "health" and attention.operation_id == operation_id
-        if operation.state is not State.UNKNOWN and not flagged:
+        if not change.awaits_operator(operation):
             raise Refused(f"{operation_id} is {operation.state}, so there is nothing to resolve", "not_unknown")
         resolution = Resolution(operation_id=operation_id, by=caller.arn, at=change.now, **dict(word))
         change.amend(resolution=resolution)

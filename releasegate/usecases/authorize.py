@@ -1,0 +1,105 @@
+"""Everything that the action Lambda checks before a send. It trusts signatures, not the record."""
+
+import hashlib
+
+from releasegate.aws.bucket import artifact_key
+from releasegate.domain import authority, ids, policy
+from releasegate.domain.approval import Approval
+from releasegate.domain.authority import require
+from releasegate.domain.change import Change
+from releasegate.domain.config import Place
+from releasegate.domain.operation import Operation, State
+from releasegate.domain.routing import ROLL_BACK, Routing, action_for
+from releasegate.errors import NotFound, Refused
+from releasegate.evidence.chain import check_evidence, evidence_key
+from releasegate.gate import Gate
+
+
+def authorize_step(gate: Gate, change: Change, place: Place, operation: Operation, routing: Routing) -> str | None:
+    """Raises `Refused` unless the step may be sent now. Returns the artifact's image, if it is one."""
+    attempt, rollout = change.attempt, change.rollout
+
+    # 1. The approvals are signed, and the frozen payload says what they say.
+    approvals = _signed_approvals(gate, change, place, operation)
+    require(operation.action == action_for(operation.percent), "wrong_action", "the weight is not the action's")
+
+    # 2. The evidence is signed, and proves the required suites for that commit and artifact.
+    try:
+        evidence = gate.bucket.read(evidence_key(attempt.ci_evidence_id or ""))
+        claims = check_evidence(evidence, gate.evidence_keys, approvals[0].proposal, place)
+
+        # 3. The stored bytes are those that were attested. An image is pinned by its digest.
+        if claims.provenance.image is None:
+            _check_bytes(gate, operation.payload.artifact_digest)
+    except NotFound as error:
+        raise Refused(str(error), "record_edited") from error
+
+    # 4. It is the plan's next step, after one that was verified or that a person has signed for.
+    require(rollout.plan == attempt.plan, "record_edited", "the rollout's plan is not the attempt's")
+    earlier = rollout.steps[:-1]
+    expected = (*(step.percent for step in earlier), operation.percent)
+    require(expected == place.target.steps[: len(expected)], "out_of_order", "it is not the plan's next step")
+    for step in earlier:
+        waived = authority.find_waiver(attempt, gate.approval_keys, "health", step.operation_id)
+        require(step.state is State.VERIFIED or waived, "not_verified", f"{step.action} was never verified")
+
+    # 5. The artifact was released where the policy wants it first.
+    check_released_first(gate, place, operation.payload.artifact_digest)
+
+    # 6. The target is as this rollout left it. An earlier send of this operation may have moved it on.
+    share, before = rollout.share(routing), earlier[-1].percent if earlier else 0
+    as_expected = share is not None and (share == before or (share > before and operation.sends))
+    require(as_expected, "baseline_moved", f"the target is not as approved: {routing.describe()}")
+
+    # 7. By the clock of now, a quorum still approves this action under the current policy.
+    change.now = gate.now()
+    require(attempt.halt is None, "halted", attempt.halt.describe() if attempt.halt else "")
+    authority.check_approvals(approvals, attempt, operation.action, place, change.now)
+
+    # 8. A window is open, and no freeze holds.
+    opens_at = authority.opening(attempt, place, gate.approval_keys, change.now)
+    require(opens_at <= change.now, "window_closed", f"the target is closed until {opens_at:%Y-%m-%d %H:%M} UTC")
+    return claims.provenance.image
+
+
+def authorize_rollback(gate: Gate, change: Change, place: Place, operation: Operation) -> None:
+    """The approval of what it undoes is enough: no expiry, window or change of policy holds it up."""
+    approvals = _signed_approvals(gate, change, place, operation)
+    undone = change.rollout.operation(operation.payload.undoes or "")
+    approved = undone is not None and all(approval.action == undone.action for approval in approvals)
+    require(approved and operation.percent == 0, "wrong_action", f"this {ROLL_BACK} undoes no approved step")
+
+
+def check_released_first(gate: Gate, place: Place, digest: str) -> None:
+    if place.after:
+        shipped = gate.ledger.shipped(place.after, digest)
+        released = shipped and shipped.release_attempt_id and not shipped.rolled_back
+        require(released, "not_released_first", f"this artifact must be RELEASED on {place.after} first")
+
+
+def _signed_approvals(gate: Gate, change: Change, place: Place, operation: Operation) -> list[Approval]:
+    payload, rollout = operation.payload, change.rollout
+    approvals = [vote.approval for vote in authority.verified(payload.approvals, gate.approval_keys)]
+    require(approvals, "no_approval", "the operation carries no approval")
+    for approval in approvals:
+        signed_and_stored = {
+            "operation id": (
+                ids.operation_id(approval.release_attempt_id, payload.action, operation.try_number),
+                payload.operation_id,
+            ),
+            "target": ((approval.target, approval.target), (payload.target, place.name)),
+            "artifact": (approval.candidate_artifact_digest, payload.artifact_digest),
+            "baseline": ((approval.baseline, approval.baseline.digest), (rollout.baseline, payload.baseline_digest)),
+        }
+        for name, (signed, stored) in signed_and_stored.items():
+            require(signed == stored, "record_edited", f"the operation's {name} is not what was approved")
+    moved = policy.controller_digest(place.target) != rollout.controller
+    require(not moved, "policy_changed", "the target now has another controller")
+    return approvals
+
+
+def _check_bytes(gate: Gate, digest: str) -> None:
+    hashed = hashlib.sha256()
+    for chunk in gate.bucket.open(artifact_key(digest)).iter_chunks(1 << 20):
+        hashed.update(chunk)
+    require(f"sha256:{hashed.hexdigest()}" == digest, "artifact_changed", "the stored artifact is not the approved one")

@@ -1,0 +1,97 @@
+"""From a commit to the first request for approval."""
+
+from datetime import timedelta
+
+from releasegate.controllers import controller_for
+from releasegate.domain import authority
+from releasegate.domain.approval import Proposal
+from releasegate.domain.attempt import Attempt, Status
+from releasegate.domain.authority import require
+from releasegate.domain.change import Change
+from releasegate.domain.config import Place
+from releasegate.domain.routing import Baseline
+from releasegate.domain.verification import Verification
+from releasegate.errors import NotFound, Refused
+from releasegate.evidence.chain import check_evidence, evidence_key
+from releasegate.gate import Gate
+from releasegate.metrics import monitor
+from releasegate.source import remote as source
+from releasegate.usecases.authorize import check_released_first
+from releasegate.usecases.verify import advance_verification, cancel_verification
+from releasegate.workflow.approval import await_approval
+from releasegate.workflow.endings import end
+from releasegate.workflow.next import AGAIN, DONE, Next
+
+_PROVEN = ("candidate_artifact_digest", "image", "ci_evidence_id", "ci_evidence_digest", "verification")
+
+
+def qualify(gate: Gate, change: Change) -> Next:
+    attempt = change.attempt
+    if attempt.halt:
+        cancel_verification(gate, change)
+        return end(gate, change, Status.CANCELLED, attempt.halt.describe())
+    place = gate.place(change)
+    if attempt.ci_evidence_id is None:
+        if attempt.verification == Verification() and _reuse_evidence(gate, change, place):
+            return AGAIN
+        change.amend(reason=None)
+        if (seconds := advance_verification(gate, change)) is not None:
+            return Next("sleep", gate.now() + timedelta(seconds=seconds))
+        return DONE if change.attempt.status.ended else AGAIN
+    if attempt.trial:
+        return end(gate, change, Status.TESTED, None)
+    _read_baseline(gate, change, place)
+    change.now = gate.now()
+    return await_approval(gate, change, place, fresh=True)
+
+
+def _reuse_evidence(gate: Gate, change: Change, place: Place) -> bool:
+    """Builds rarely repeat byte for byte, so the same commit keeps its artifact while the evidence still suffices."""
+    attempt = change.attempt
+    shipped = gate.ledger.shipped(place.after, attempt.source_commit) if place.after and not attempt.external else None
+    candidates = [each for each in (shipped and shipped.release_attempt_id, attempt.retry_of) if each]
+    for earlier in (each.attempt for each in gate.ledger.load_many(candidates, change.now)):
+        if earlier.ci_evidence_id is None:
+            continue
+        proven = {name: getattr(earlier, name) for name in _PROVEN}
+        claim = Proposal.model_construct(**dict(attempt) | proven)
+        try:
+            check_evidence(gate.bucket.read(evidence_key(earlier.ci_evidence_id)), gate.evidence_keys, claim, place)
+        except (Refused, NotFound):
+            continue
+        change.amend(**proven)
+        change.note("evidence_reused", f"{earlier.ci_evidence_id}, from {earlier.release_attempt_id}")
+        return True
+    return False
+
+
+def _read_baseline(gate: Gate, change: Change, place: Place) -> None:
+    """Refuses what could never be released, before anyone is asked."""
+    attempt, controller = change.attempt, controller_for(gate, place)
+    digest = attempt.candidate_artifact_digest or ""
+    authority.check_current(attempt, place)
+    check_released_first(gate, place, digest)
+    controller.check(image=attempt.image is not None)
+    lock = gate.ledger.lock(place.name)
+    routing = controller.observe()
+    if routing.canary_percent and lock.holder is None and lock == gate.ledger.lock(place.name):
+        raise Refused(f"{place.name} has a canary that the gate did not start: {routing.describe()}", "foreign_canary")
+    require(routing.live_digest != digest, "already_live", f"this artifact is already live on {place.name}")
+    commit, released = _behind(gate, change, routing.live_digest, lock.holder)
+    warning = monitor.forecast(gate, place, attempt.plan.health, attempt.plan.steps, routing)
+    change.amend(baseline=Baseline(digest=routing.live_digest, version=routing.live_version, commit=commit))
+    change.amend(
+        diff_key=source.compare(gate, change.attempt, commit, released),
+        warnings=(*attempt.warnings, *([warning] if warning else [])),
+    )
+
+
+def _behind(gate: Gate, change: Change, live_digest: str, holder: str | None) -> tuple[str | None, Attempt | None]:
+    """The commit that is live and the attempt that shipped it, which may still be under way."""
+    shipped = gate.ledger.shipped(change.attempt.target, live_digest)
+    if shipped:
+        by = shipped.release_attempt_id
+        return shipped.commit, gate.load(by).attempt if by else None
+    if holder and (running := gate.load(holder).attempt).candidate_artifact_digest == live_digest:
+        return running.source_commit, running
+    return None, None

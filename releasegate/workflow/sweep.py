@@ -1,0 +1,57 @@
+"""The one recovery path: each minute, look at what is due and see that something is working on it."""
+
+from collections import Counter
+from datetime import timedelta
+
+from releasegate.domain.change import Change
+from releasegate.gate import Gate
+from releasegate.ledger.store import Conflict
+from releasegate.logs import count, logger
+from releasegate.usecases import wake
+
+SILENCE = timedelta(minutes=10)  # longer than any one Lambda call and the wait before the next sign of life
+_BUDGET = timedelta(seconds=50)
+_ALARMS = {
+    "unknown": ("NeedsPerson", "UnknownOperations"),
+    "rollback_failed": ("NeedsPerson", "FailedRollbacks"),
+    "stuck": ("NeedsPerson", "StuckWork"),
+    "health": ("NeedsPerson",),
+}
+_COUNTED = ("NeedsPerson", "UnknownOperations", "FailedRollbacks", "StuckWork")
+
+
+def sweep(gate: Gate) -> dict[str, int]:
+    started, seen = gate.now(), Counter[str]()
+    for entry in gate.ledger.due(started):
+        if gate.now() - started > _BUDGET:
+            seen["StuckWork"] += 1
+            break
+        seen[entry.sk] += 1
+        try:
+            if entry.sk == "attempt":
+                change = gate.load(entry.pk)
+                seen.update(_ALARMS[change.attempt.attention.kind] if change.attempt.attention else ())
+                seen.update(_tend(gate, change))
+            else:
+                wake.enqueue(gate, entry.sk, id=entry.pk)
+        except Conflict:
+            continue  # someone is at work on it
+        except Exception:  # one bad record must not hide the rest
+            logger.exception("cannot sweep a record", record=entry.pk)
+            seen["StuckWork"] += 1
+    count(gate.settings.stack, **{name: seen[name] for name in _COUNTED})
+    return dict(seen)
+
+
+def _tend(gate: Gate, change: Change) -> list[str]:
+    attempt = change.attempt
+    if attempt.due_at is None or attempt.due_at > change.now:
+        return []  # the index lags
+    silent = change.now - attempt.due_at > SILENCE
+    if wake.is_running(gate, change) and not silent:
+        if attempt.parked:
+            wake.commit_and_wake(gate, change)
+        return []
+    change.note("execution_replaced", f"{wake.execution_of(change)} was {'silent' if silent else 'not running'}")
+    wake.commit_and_wake(gate, change, replace=True)
+    return ["replaced", *(["StuckWork"] if silent else [])]
