@@ -1,8 +1,10 @@
 """What passes between the gate and the worker that holds a task's lease."""
 
+from typing import Annotated
+
 from pydantic import Field
 
-from releasegate.domain.model import Model
+from releasegate.domain.model import Commit, Model
 from releasegate.domain.script import Script
 from releasegate.domain.task import Budget, Step, Usage
 from releasegate.domain.view import View
@@ -10,6 +12,7 @@ from releasegate.domain.view import View
 KEY_HEADER = "x-task-key"
 MAX_STEPS_PER_REPORT = 40
 MAX_ANSWER = 4000
+_Short = Annotated[str, Field(max_length=100)]
 
 
 class Claim(Model):
@@ -58,17 +61,12 @@ class Report(Model):
     first_step: int = Field(0, ge=0, lt=10**8)  # steps are numbered by their worker
     steps: tuple[Step, ...] = Field((), max_length=MAX_STEPS_PER_REPORT)
     saved: bool = False  # this worker has uploaded its state since its last report
-    versions: dict[str, str] | None = Field(None, max_length=20)
+    versions: dict[_Short, _Short] | None = Field(None, max_length=20)
     ending: Ending | None = None
 
 
 class Renewal(View):
-    save_url: str
-
-
-class Slot(View):
-    key: str
-    url: str
+    save_url: str | None  # None once the task has ended
 
 
 class Candidate(Model):
@@ -82,3 +80,8 @@ class Candidate(Model):
 class HistoryQuery(Model):
     path: str | None = Field(None, max_length=4096)
     limit: int = Field(10, ge=1, le=50)
+
+
+class TargetHistoryQuery(HistoryQuery):
+    target: str
+    commit: Commit

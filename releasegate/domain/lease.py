@@ -38,14 +38,19 @@ def opens(task: Task, hashed: str, now: datetime, *, claimed: bool) -> bool:
     return hmac.compare_digest(task.lease.key_hash, hashed)
 
 
-def renew(task: Task, hashed: str, now: datetime, length: timedelta) -> Task:
+def claim(task: Task, hashed: str, now: datetime, length: timedelta) -> Task:
+    """From here on only the worker's own key, of which `hashed` is the hash, opens the task."""
+    offered = _lease(task)
+    taken = offered.but(key_hash=hashed, seen_at=now, claimed_with=(offered.key_hash, hashed))
+    return renew(task.but(phase=Phase.RUNNING, reason=None, lease=taken), now, length, 0)
+
+
+def renew(task: Task, now: datetime, length: timedelta, steps: int) -> Task:
     """Also counts the time since the worker was last heard against the budget."""
-    last = task.lease.seen_at if task.lease and task.lease.seen_at else now
+    silence = now - (_lease(task).seen_at or now)
     return task.but(
-        phase=Phase.RUNNING,
-        reason=None,
-        lease=Lease(key_hash=hashed, expires_at=now + length, seen_at=now),
-        usage=task.usage.plus(seconds=max(0.0, (now - last).total_seconds())),
+        lease=_lease(task).but(expires_at=now + length, seen_at=now, steps=steps),
+        usage=task.usage.plus(seconds=max(0.0, silence.total_seconds())),
         due_at=now + length,
     )
 
@@ -53,3 +58,9 @@ def renew(task: Task, hashed: str, now: datetime, length: timedelta) -> Task:
 def end(task: Task, phase: Phase, reason: str | None, now: datetime) -> Task:
     """The task stays due until its session has been stopped."""
     return task.but(phase=phase, reason=reason, ended_at=now, lease=None, due_at=now if task.session_id else None)
+
+
+def _lease(task: Task) -> Lease:
+    if task.lease is None:
+        raise LookupError(f"{task.task_id} has no lease")
+    return task.lease

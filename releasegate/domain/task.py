@@ -97,13 +97,14 @@ class Prompt(Model):
     text: str
     by: str
     at: AwareDatetime
-    request_id: str | None = None
 
 
 class Lease(Model):
     key_hash: str
     expires_at: AwareDatetime
     seen_at: AwareDatetime | None = None  # None until a worker has claimed it
+    claimed_with: tuple[str, str] | None = None  # the hashes of the two keys that were traded
+    steps: int = 0  # how many of that worker's steps are recorded
 
 
 class Proposed(Model):
@@ -143,6 +144,7 @@ class Task(Model):
     saved_by: int | None = None  # the launch whose saved state is the latest
     saved_at: AwareDatetime | None = None
     transcript_deleted_by: str | None = None
+    continued_by_request: str | None = None
     due_at: AwareDatetime | None = None
 
     @property

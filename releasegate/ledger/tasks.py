@@ -1,6 +1,6 @@
 """Tasks and their steps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import islice
 
 from releasegate.domain import ids
@@ -31,12 +31,15 @@ class Tasks:
             raise no_such_task(any_id)
         return task
 
-    def commit(self, task: Task, steps: Sequence[tuple[str, Step]] = ()) -> Task:
-        """Raises `Conflict` if the task changed meanwhile. A step's name is its identity, so a repeat adds nothing."""
+    def commit(self, task: Task, *steps: Step) -> Task:
+        """Raises `Conflict` if the task changed meanwhile. The version orders the steps without trusting a clock."""
         index = {HISTORY.partition_key: f"tasks#{task.team}", HISTORY.sort_key: _position(task)}
         self._store.write(
             db.put(Key(self._table, task.task_id, "task"), task, index | db.due_attributes(task.due_at)),
-            *(db.put(Key(self._table, task.task_id, f"step#{name}"), step) for name, step in steps),
+            *(
+                db.append(Key(self._table, task.task_id, f"step#{task.version:08}.{number:02}"), step)
+                for number, step in enumerate(steps)
+            ),
         )
         return task.but(version=task.version + 1)
 

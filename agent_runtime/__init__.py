@@ -1,0 +1,1 @@
+"""The AgentCore entry point, and one module for each investigator."""

@@ -1,0 +1,120 @@
+"""Keeps a worker's lease alive, and the ledger told of its steps and usage."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from agent_runtime.gateway import TaskGateway
+from releasegate.agent import transfer
+from releasegate.domain.assignment import MAX_ANSWER, MAX_STEPS_PER_REPORT, Assignment, Ending, Report
+from releasegate.domain.task import MAX_STEP_DETAIL, Step, StepKind
+from releasegate.errors import NotFound, Unreachable
+
+
+class Halted(Exception):
+    """The worker must stop. If `resumable`, it reports no ending: the task has ended, or another worker takes it."""
+
+    def __init__(self, reason: str, resumable: bool = False) -> None:
+        super().__init__(reason)
+        self.resumable = resumable
+
+
+class Reporter:
+    def __init__(self, gateway: TaskGateway, assignment: Assignment) -> None:
+        self._gateway, self._interval = gateway, min(assignment.lease_seconds / 4, 600)
+        self.usage = assignment.usage
+        self.halted: Halted | None = None  # kept here, because frameworks swallow what a tool raises
+        self.versions: dict[str, str] | None = None
+        self._lock = threading.RLock()
+        self._steps: list[Step] = []
+        self._steps_sent = 0
+        self._saves = self._saves_sent = 0
+        self._save_url = ""
+
+    def halt(self, halted: Halted) -> Halted:
+        self.halted = self.halted or halted
+        return self.halted
+
+    def check(self) -> None:
+        if self.halted:
+            raise self.halted
+
+    def count(self, **more: int) -> None:
+        with self._lock:
+            self.usage = self.usage.plus(**more)
+
+    def step(
+        self, kind: StepKind, detail: str, tool: str | None = None, call_id: str | None = None, failed: bool = False
+    ) -> None:
+        step = Step(
+            at=datetime.now(UTC),
+            kind=kind,
+            detail=_fit(detail, MAX_STEP_DETAIL),
+            tool=tool and _fit(tool, 100),
+            call_id=call_id and _fit(call_id, 200),
+            failed=failed,
+        )
+        with self._lock:
+            self._steps.append(step)
+            if len(self._steps) == MAX_STEPS_PER_REPORT:
+                self.send()
+
+    def save(self, packed: bytes) -> None:
+        if not self._save_url:
+            self.send()
+        with self._reaching():
+            transfer.upload(self._save_url, packed, "the task's state")
+        with self._lock:
+            first, self._saves = self._saves == 0, self._saves + 1
+            if first:  # the ledger must name this worker's file; later saves only replace that file
+                self.send()
+
+    def end(self, answer: str, error: str | None) -> None:
+        self.send(ending=Ending(answer=_fit(answer, MAX_ANSWER), error=error and _fit(error, MAX_ANSWER)))
+
+    def send(self, ending: Ending | None = None) -> None:
+        with self._lock, self._reaching():
+            report = Report(
+                usage=self.usage,
+                first_step=self._steps_sent,
+                steps=tuple(self._steps),
+                saved=self._saves > self._saves_sent,
+                versions=self.versions,
+                ending=ending,
+            )
+            save_url = self._gateway.report(report).save_url
+            self._steps_sent, self._steps = self._steps_sent + len(self._steps), []
+            self._saves_sent = self._saves
+            if save_url is None and ending is None:
+                raise self.halt(Halted("the gate has ended the task", resumable=True))
+            self._save_url = save_url or ""
+
+    @contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        done = threading.Event()
+
+        def beat() -> None:
+            with suppress(Halted):
+                while not done.wait(self._interval):
+                    self.send()
+
+        threading.Thread(target=beat, name="heartbeat", daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        if self.halted and self.halted.resumable:
+            raise self.halted
+        try:
+            yield
+        except (NotFound, Unreachable) as error:
+            self.halted = Halted("the lease is lost" if isinstance(error, NotFound) else str(error), resumable=True)
+            raise self.halted from error
+
+
+def _fit(text: str, limit: int) -> str:
+    return text.encode(errors="replace").decode()[:limit]

@@ -1,0 +1,164 @@
+"""The one tool set, as every investigator and MCP client sees it. No tool approves, deploys or runs code in place."""
+
+import inspect
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from releasegate.domain.config.values import Section
+
+_Path = Annotated[str, Field(max_length=4096, description="From the repository's root, like src/app.py")]
+_Under = Annotated[str, Field(max_length=4096, description="Only this folder or file")]
+_Glob = Annotated[str | None, Field(max_length=200, description="Only paths or names like this, such as *.py")]
+
+
+class Call(Section):
+    """A tool's arguments. Its docstring is what the model reads."""
+
+    read_only: ClassVar[bool] = False
+
+
+class ListFiles(Call):
+    """List the checkout's files in order, 300 at a time. A larger listing begins with its folders' sizes."""
+
+    read_only: ClassVar[bool] = True
+    path: _Under = ""
+    glob: _Glob = None
+    offset: int = Field(0, ge=0, description="How many files to skip")
+
+
+class SearchFiles(Call):
+    """Find the lines that contain a piece of text. It is matched literally, not as a regular expression."""
+
+    read_only: ClassVar[bool] = True
+    text: str = Field(min_length=1, max_length=1000)
+    path: _Under = ""
+    glob: _Glob = None
+    ignore_case: bool = False
+
+
+class ReadFile(Call):
+    """Read a text file, with your edits. Each line is led by its number and a tab, which are not part of it."""
+
+    read_only: ClassVar[bool] = True
+    path: _Path
+    start_line: int = Field(1, ge=1)
+    lines: int = Field(400, ge=1, le=2000)
+
+
+class EditFile(Call):
+    """Replace one exact piece of a file's text. The file keeps its encoding and line endings."""
+
+    path: _Path
+    old: str = Field(min_length=1, description="Must occur exactly once, unless replace_all is set")
+    new: str
+    replace_all: bool = False
+
+
+class WriteFile(Call):
+    """Create a text file, or replace all of one."""
+
+    path: _Path
+    content: str
+
+
+class DeleteFile(Call):
+    """Delete a file."""
+
+    path: _Path
+
+
+class CommitHistory(Call):
+    """List the commits that lead to the pinned one, newest first."""
+
+    read_only: ClassVar[bool] = True
+    path: str | None = Field(None, max_length=4096, description="Only those that changed this file or folder")
+    limit: int = Field(10, ge=1, le=50)
+
+
+class RunTests(Call):
+    """Build the checkout with your edits and run the required suites in the gate's builder. Waits for the result."""
+
+
+class PrepareReleaseCandidate(Call):
+    """Propose your edits for release. The gate builds and tests them, then asks a person; this releases nothing.
+
+    Waits until verification has ended. If it failed, revise and call this again.
+    """
+
+    summary: str = Field(min_length=1, max_length=4000, description="A one-line subject, then what changed and why")
+    reverts: bool = Field(False, description="Set only to undo, on purpose, a live change that was never merged")
+
+
+class AttemptStatus(Call):
+    """Show where an attempt stands, with its failing tests and their output, or the reason for a denial."""
+
+    read_only: ClassVar[bool] = True
+    attempt_id: str | None = Field(None, pattern=r"^ra-[0-9a-f]{16}$", description="Your latest, if left out")
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    arguments: type[Call]
+
+    @property
+    def description(self) -> str:
+        return inspect.cleandoc(self.arguments.__doc__ or "")
+
+    @property
+    def read_only(self) -> bool:
+        return self.arguments.read_only
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """JSON Schema without titles or unions, which some providers reject."""
+        full = self.arguments.model_json_schema()
+        properties = {
+            name: {key: value for key, value in (field.get("anyOf", [{}])[0] | field).items() if _kept(key, value)}
+            for name, field in full["properties"].items()
+        }
+        return {"type": "object", "properties": properties, "required": full.get("required", [])}
+
+
+def _kept(key: str, value: Any) -> bool:
+    return key not in ("title", "anyOf") and value is not None
+
+
+TOOLS = {
+    name: Tool(name, arguments)
+    for name, arguments in {
+        "list_files": ListFiles,
+        "search_files": SearchFiles,
+        "read_file": ReadFile,
+        "edit_file": EditFile,
+        "write_file": WriteFile,
+        "delete_file": DeleteFile,
+        "commit_history": CommitHistory,
+        "run_tests": RunTests,
+        "prepare_release_candidate": PrepareReleaseCandidate,
+        "attempt_status": AttemptStatus,
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str  # its first line never holds a file's content
+    failed: bool = False
+
+    @property
+    def headline(self) -> str:
+        return self.text.partition("\n")[0]
+
+
+def describe_call(arguments: Mapping[str, Any] | str) -> str:
+    """For the ledger, which outlives the transcript: where a call looked, but nothing that it wrote."""
+    try:
+        given = json.loads(arguments) if isinstance(arguments, str) else arguments
+        return " ".join(str(given[name]) for name in ("text", "path", "glob", "attempt_id") if given.get(name))
+    except (ValueError, AttributeError):
+        return ""
