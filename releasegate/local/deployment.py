@@ -1,36 +1,75 @@
 """Puts the real template on the emulator, with the real CDK CLI."""
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from releasegate import resources
 from releasegate.deployment.cdk import run_cdk
+from releasegate.deployment.target_roles import target_accounts, target_template
+from releasegate.doctor.account import BOOTSTRAP_PARAMETER
+from releasegate.domain.config import Config
+from releasegate.local import environment
 from releasegate.local.state import ACCOUNT, CALLER, State
+
+# Kept in the emulator, so that it is lost whenever the deployment is.
+DEPLOYED_PARAMETER = "/releasegate-local/deployed"
 
 
 def deploy(
-    state: State, home: Path, config_file: Path, session: Any, env: Mapping[str, str], say: Callable[[str], None]
+    state: State, config: Config, config_file: Path, home: Path, env: Mapping[str, str], say: Callable[[str], None]
 ) -> dict[str, str]:
-    """Returns the stack's outputs."""
-    assembly, outputs_file = home / "cdk.out", home / "outputs.json"
-    if not session.client("ssm").get_parameters(Names=["/cdk-bootstrap/hnb659fds/version"])["Parameters"]:
+    """Returns the stack's outputs. Nothing is deployed if neither the code nor the configuration has changed."""
+    session, assembly = environment.session(state), home / "cdk.out"
+    ssm = session.client("ssm")
+    found = ssm.get_parameters(Names=[BOOTSTRAP_PARAMETER, DEPLOYED_PARAMETER])["Parameters"]
+    stored = {parameter["Name"]: parameter["Value"] for parameter in found}
+    if BOOTSTRAP_PARAMETER not in stored:
         say("running cdk bootstrap")
-        run_cdk(["bootstrap", f"aws://{ACCOUNT}/{state.region}"], dict(env), config_file, assembly)
-    parameters = {
-        "Engine": "local",
-        "LocalEndpoint": state.endpoint,
-        "LocalBuilderEndpoint": state.url("builder"),
-        "LocalAgentEndpoint": state.url("agent"),
-        "LocalCaller": CALLER,
-    }
-    arguments = ["deploy", state.name, "--require-approval=never", "--outputs-file", str(outputs_file)]
-    arguments += [f"--parameters={name}={value}" for name, value in parameters.items()]
-    say("running cdk deploy")
-    run_cdk(arguments, dict(env), config_file, assembly)
-    outputs: dict[str, str] = json.loads(outputs_file.read_text())[state.name]
+        run_cdk(["bootstrap", f"aws://{ACCOUNT}/{state.region}"], env, config_file, assembly)
+    arguments = [
+        *("deploy", state.name, "--require-approval=never", "--method=direct"),
+        "--parameters=Engine=local",
+        f"--parameters=LocalEndpoint={state.endpoint}",
+        f"--parameters=LocalBuilderEndpoint={state.url('builder')}",
+        f"--parameters=LocalAgentEndpoint={state.url('agent')}",
+        f"--parameters=LocalCaller={CALLER}",
+    ]
+    if stored.get(DEPLOYED_PARAMETER) != (inputs := _fingerprint(config, arguments)):
+        say("running cdk deploy")
+        ssm.put_parameter(Name=DEPLOYED_PARAMETER, Value="unfinished", Type="String", Overwrite=True)
+        run_cdk(arguments, env, config_file, assembly)
+        for account in target_accounts(config):
+            _create_target_roles(state, config, account)
+        ssm.put_parameter(Name=DEPLOYED_PARAMETER, Value=inputs, Type="String", Overwrite=True)
+    described = session.client("cloudformation").describe_stacks(StackName=state.name)["Stacks"][0]
+    outputs = {output["OutputKey"]: output["OutputValue"] for output in described["Outputs"]}
     _let_agent_assume(session.client("iam"), outputs["AgentRoleArn"])
     return outputs
+
+
+def _fingerprint(config: Config, arguments: list[str]) -> str:
+    digest = hashlib.sha256(json.dumps([config.fingerprint(), arguments]).encode())
+    for folder in (resources.PACKAGE, *(resources.root() / name for name in ("infra", "statemachine", "lambdas"))):
+        for file in sorted(folder.rglob("*")):
+            if file.is_file() and "__pycache__" not in file.parts:
+                digest.update(file.name.encode() + file.read_bytes())
+    return digest.hexdigest()
+
+
+def _create_target_roles(state: State, config: Config, account: str) -> None:
+    """What the owner of a target's account would do with the output of `target-template`."""
+    stacks = environment.session(state, account).client("cloudformation")
+    name, template = f"{state.name}-targets", json.dumps(target_template(config, account, ACCOUNT, state.region))
+    request = {"StackName": name, "TemplateBody": template, "Capabilities": ["CAPABILITY_NAMED_IAM"]}
+    pace = {"StackName": name, "WaiterConfig": {"Delay": 1, "MaxAttempts": 60}}
+    if any(stack["StackName"] == name for stack in stacks.describe_stacks()["Stacks"]):
+        stacks.delete_stack(StackName=name)
+        stacks.get_waiter("stack_delete_complete").wait(**pace)
+    stacks.create_stack(**request)
+    stacks.get_waiter("stack_create_complete").wait(**pace)
 
 
 def _let_agent_assume(iam: Any, role_arn: str) -> None:

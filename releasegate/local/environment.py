@@ -8,12 +8,14 @@ import boto3
 import botocore.session
 from botocore.config import Config as ClientConfig
 
-from releasegate.local.state import KEY, State
+from releasegate.local.state import KEY, SCRATCH, State
 
 # The emulator reads many plain names (AUTH, SERVICES, USE_SSL), and hands its whole environment to every function.
 _FOR_EMULATOR = {"PATH", "HOME", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR", "LD_LIBRARY_PATH"}
 _PROXIES = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}
 _WITHHELD = ("AWS_", "AMAZON_", "CDK_", "BOTO_")
+BEDROCK_ENDPOINT = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
+_FOR_AGENT = (BEDROCK_ENDPOINT, "AWS_BEARER_TOKEN_BEDROCK")  # a key that is good for calling models and nothing else
 
 
 def for_tools(state: State, home: Path) -> dict[str, str]:
@@ -35,7 +37,8 @@ def for_agent(state: State, home: Path) -> dict[str, str]:
     )
     env = for_tools(state, home) | {"AWS_CONFIG_FILE": str(profile), "RELEASEGATE_BASE_URL": state.api_url}
     del env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"]
-    return env | {"TMPDIR": str(home / "tmp")} | state.extra_env
+    env |= {name: os.environ[name] for name in _FOR_AGENT if name in os.environ}
+    return env | state.extra_env
 
 
 def for_emulator(state: State, home: Path) -> dict[str, str]:
@@ -53,7 +56,6 @@ def for_emulator(state: State, home: Path) -> dict[str, str]:
         "STATE_DIR": str(home / "emulator"),
         "S3_PERSIST": "1",
         "S3_DATA_DIR": str(home / "emulator" / "s3"),
-        "TMPDIR": str(home / "tmp"),
         "LOG_LEVEL": "WARNING",
     }
     return inherited | _confined(state, home) | settings | state.extra_env
@@ -68,6 +70,7 @@ def _confined(state: State, home: Path) -> dict[str, str]:
         "NO_PROXY": unproxied,
         "no_proxy": unproxied,
         "RELEASEGATE_HOME": str(home),
+        "TMPDIR": str(home / SCRATCH),  # emptied on a stop, however a process ended
     }
 
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,15 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from releasegate.aws import stand_in
 from releasegate.cli.output import say
 from releasegate.config_file import load_config
 from releasegate.domain.config import Config
 from releasegate.domain.config.target import AliasController
 from releasegate.errors import BadInput, ReleaseGateError, Unreachable
 from releasegate.local import environment, mail, users
+from releasegate.local.adaptation import for_local
 from releasegate.local.keeper import Keeper
 from releasegate.local.processes import Processes, free_port
-from releasegate.local.state import SERVERS, Server, State, default_home, replace
+from releasegate.local.state import KEY, SCRATCH, SERVERS, Server, State, default_home, replace
 
 if TYPE_CHECKING:
     from releasegate.client import Client
@@ -88,8 +91,7 @@ class LocalStack:
             try:
                 self.start("emulator", "builder")
                 self._deploy(config_file, config)
-                self.processes.stop(["agent"])  # it has to see the new code and the caller's new variables
-                self.start("agent")
+                self.restart_agent()  # it has to see the new code and the caller's new variables
             except BaseException:
                 if was_running:
                     self.processes.stop(["cdk"])
@@ -117,9 +119,15 @@ class LocalStack:
             self.processes.stop()
             self.start(*SERVERS)
 
-    def start(self, *servers: Server) -> None:
+    def restart_agent(self, env: Mapping[str, str] | None = None) -> None:
+        """End the agent with all its sessions, and start it again with these further variables."""
+        self.processes.stop(["agent"])
+        self.start("agent", env=env)
+
+    def start(self, *servers: Server, env: Mapping[str, str] | None = None) -> None:
         """Start those of the servers that are not running, and wait until they listen."""
         state, processes, running = self.state, self.processes, self.pids
+        state = state.but(extra_env={**state.extra_env, **(env or {})})
         started = {name: processes.start(name, *self._command(name, state)) for name in servers if name not in running}
         for name, process in started.items():
             processes.await_port(name, process, state.ports[name])
@@ -173,14 +181,16 @@ class LocalStack:
 
     def ensure_target(self, name: str) -> None:
         """Give a `lambda-alias` target a stand-in function and alias, unless it has them."""
-        from releasegate.local.targets import ensure_stand_in
-
-        if isinstance(controller := self.config.place(name).target.controller, AliasController):
-            with self._locked("targets.lock"):
-                if created := ensure_stand_in(self.state, self.config, controller):
-                    say(f"{name}: created a stand-in {created} on the local stack")
+        if not isinstance(it := self.config.place(name).target.controller, AliasController):
+            return
+        session = environment.session(self.state, it.account or KEY)
+        with self._locked("targets.lock"):
+            if created := stand_in.ensure(session, it.function, it.alias, "releasegate-stand-in", it.region):
+                say(f"{name}: created a stand-in {' and '.join(created)} on the local stack")
 
     def _prepare(self, config: Config, allow_unsandboxed: bool, extra_env: dict[str, str], running: bool) -> None:
+        from releasegate.local import sandbox
+
         before = State.read(self.home)
         state = before or _new_state(config)
         if state.name != config.stack.name:
@@ -193,19 +203,24 @@ class LocalStack:
         ports = dict(state.ports)
         for server in set(SERVERS) - set(self.pids):
             ports[server] = free_port(ports.pop(server, None), ports.values())
-        for folder in ("logs", "tmp"):
+        for folder in ("logs", SCRATCH):
             (self.home / folder).mkdir(exist_ok=True)
-        state.but(ports=ports, allow_unsandboxed=allow_unsandboxed, extra_env=extra_env).write(self.home)
+        state.but(
+            ports=ports,
+            scripted_only=not (allow_unsandboxed or sandbox.usable()),
+            reaches_bedrock=environment.BEDROCK_ENDPOINT in {**os.environ, **extra_env},
+            extra_env=extra_env,
+        ).write(self.home)
         self._session = None
 
     def _deploy(self, config_file: Path, config: Config) -> None:
         from releasegate.local.deployment import deploy
 
-        state = self.state
+        state, config = self.state, for_local(config)
         env = self.processes.marked("cdk", environment.for_cdk(state, self.home))
-        outputs = deploy(state, self.home, config_file.resolve(), self.session(), env, say)
+        outputs = deploy(state, config, config_file, self.home, env, say)
         replace(self.home / "config.json", config.model_dump_json())
-        state.but(outputs=outputs).write(self.home)
+        state.but(outputs=outputs, config_file=config_file.resolve()).write(self.home)
         mail.listen(self.session())
         for email, groups in users.configured_users(config).items():
             self.add_user(email, groups)
@@ -215,21 +230,22 @@ class LocalStack:
 
         port = ["--port", str(state.ports[server])]
         if server == "emulator":
-            return ["ministack"], environment.for_emulator(state, self.home), self.home / "tmp"
+            return ["ministack"], environment.for_emulator(state, self.home), self.home / SCRATCH
         if server == "agent":
-            return ["agent_runtime.local", *port], environment.for_agent(state, self.home), root()
-        # The builder cannot tell who wrote the code, so `models.check_model` keeps a real model's from reaching it.
+            options = ["--scripted-only"] if state.scripted_only else []
+            return ["agent_runtime.local", *port, *options], environment.for_agent(state, self.home), root()
+        # The builder cannot tell who wrote the code, so it is the agent that turns a real model away.
         options = ["--home", str(self.home / "builder"), "--allow-unsandboxed"]
         return (
             ["releasegate.local.builder", *port, *options],
             environment.for_tools(state, self.home),
-            self.home / "tmp",
+            self.home / SCRATCH,
         )
 
     def _stop(self) -> None:
         self.processes.stop()
         self._dismiss_keeper()
-        shutil.rmtree(self.home / "tmp", ignore_errors=True)
+        shutil.rmtree(self.home / SCRATCH, ignore_errors=True)
 
     def _dismiss_keeper(self) -> None:
         if self._keeper:

@@ -12,6 +12,7 @@ from releasegate.errors import BadInput
 ACCOUNT = "000000000000"
 CALLER = f"arn:aws:iam::{ACCOUNT}:root"
 KEY = "test"  # the emulator's administrator, and worthless anywhere else
+SCRATCH = "stack-scratch"  # deleted on a stop, so it is named like no folder of a user's
 Server = Literal["emulator", "builder", "agent"]
 SERVERS: tuple[Server, ...] = ("emulator", "builder", "agent")
 
@@ -27,8 +28,10 @@ class State(Model):
     region: str
     ports: dict[Server, int]
     password: str  # of every test user
-    allow_unsandboxed: bool = False
+    scripted_only: bool = True  # there is no sandbox for a real model's code, and nobody has accepted that
+    reaches_bedrock: bool = False  # the user has named an endpoint for it
     extra_env: dict[str, str] = Field(default_factory=dict)
+    config_file: Path = Path()  # the one that was deployed last
     outputs: dict[str, str] = Field(default_factory=dict)
 
     def url(self, server: Server) -> str:

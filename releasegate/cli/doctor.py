@@ -1,0 +1,59 @@
+"""`doctor`: is everything around the gate in order?"""
+
+from itertools import chain
+from typing import Annotated, Any
+
+import boto3
+import typer
+from botocore.exceptions import BotoCoreError
+
+from releasegate.cli.options import DEFAULT_CONFIG, ConfigFile, Json, Local
+from releasegate.cli.output import say, write, write_json
+from releasegate.config_file import load_config
+from releasegate.doctor.account import SIGN_IN
+from releasegate.doctor.checkup import checkup
+from releasegate.doctor.finding import Finding, Findings, failed, skipped
+from releasegate.local.stack import LocalStack
+
+Smoke = Annotated[bool, typer.Option("--smoke", help="Also release a throwaway service, which a person approves.")]
+
+
+def doctor(smoke: Smoke = False, local: Local = False, config: ConfigFile = None, json: Json = False) -> None:
+    """Check tools, credentials, bootstrap, model, subscriptions, secrets, targets and triggers."""
+    stack = LocalStack.current() if local else None
+    file = config or (stack.state.config_file if stack else DEFAULT_CONFIG)
+    parsed, findings = load_config(file), []
+
+    def report(more: Findings) -> None:
+        for finding in more:
+            findings.append(finding)
+            (say if json else write)(_line(finding))
+
+    session: Any = None
+    problems = []
+    try:
+        session = stack.session() if stack else boto3.Session()
+    except BotoCoreError as error:
+        problems.append(failed("credentials", str(error), SIGN_IN))
+    report(chain(problems, checkup(session, parsed, local)))
+    if smoke and _passed(findings, among=("tools", "credentials", "bootstrap", "stack")):
+        from releasegate.doctor.smoke import run_smoke
+        from releasegate.doctor.venues import OnAws, OnLocalStack
+
+        report(run_smoke(OnLocalStack(stack) if stack else OnAws(session, parsed), file, say))
+    elif smoke:
+        report(iter([skipped("smoke", "it needs the tools, the credentials and the stack to be in order")]))
+    if json:
+        write_json({"passed": _passed(findings), "checks": findings})
+    raise typer.Exit(0 if _passed(findings) else 1)
+
+
+def _passed(findings: list[Finding], among: tuple[str, ...] = ()) -> bool:
+    return all(each.status != "failed" for each in findings if not among or each.check in among)
+
+
+def _line(finding: Finding) -> str:
+    status = finding.status.upper() if finding.status == "failed" else finding.status
+    return f"{status:<8} {finding.check:<14} {finding.detail}" + (
+        f"\n{'fix:':>23} {finding.fix}" if finding.fix else ""
+    )

@@ -1,0 +1,77 @@
+"""Whether the configured model answers."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import urllib3
+from botocore.exceptions import ClientError
+
+from releasegate.agent.script_file import read_script
+from releasegate.doctor.finding import Finding, Findings, failed, ok, skipped, warning
+from releasegate.domain.config.agent import Agent
+from releasegate.errors import Refused
+from releasegate.local import models
+from releasegate.web import pool_for
+
+_BEDROCK_FIXES = {
+    "AccessDeniedException": "allow bedrock:InvokeModel on it, and accept its terms in the Bedrock console",
+    "ResourceNotFoundException": "check its id, and send its provider's use-case form in the Bedrock console",
+    "ValidationException": "choose an id that this region serves: aws bedrock list-inference-profiles",
+    "ThrottlingException": "raise its quota in Service Quotas, or try again",
+}
+
+
+def check_model(session: Any, agent: Agent, local: bool) -> Findings:
+    kind, _, name = (agent.model or "").partition(":")
+    if local:
+        try:
+            models.check_model(agent.model)
+        except Refused as error:
+            cause, _, fix = str(error).partition("; ")
+            yield warning("model", cause, fix)
+            return
+    if kind == "script":
+        read_script(Path(name))
+        yield ok("model", f"the script {name} can be read; it is not a real model")
+    elif kind == "openai":
+        yield _openai(session, agent, name, local)
+    elif kind == "bedrock" and not local:
+        yield _bedrock(session, name)
+    else:
+        yield skipped("model", "only the agent holds the Bedrock key" if kind else "agent.model is not set")
+
+
+def _bedrock(session: Any, name: str) -> Finding:
+    """One token of output, since no listing says whether this account may call a model."""
+    try:
+        session.client("bedrock-runtime").converse(
+            modelId=name, messages=[{"role": "user", "content": [{"text": "ping"}]}], inferenceConfig={"maxTokens": 1}
+        )
+    except ClientError as error:
+        fix = _BEDROCK_FIXES.get(error.response["Error"]["Code"], "try again, or choose another agent.model")
+        return failed("model", f"{name}: {error}", fix)
+    return ok("model", f"{name} answers your credentials in {session.region_name}")
+
+
+def _openai(session: Any, agent: Agent, name: str, local: bool) -> Finding:
+    url = f"{(agent.base_url or 'https://api.openai.com/v1').rstrip('/')}/models"
+    key = os.environ.get("OPENAI_API_KEY") if local else None
+    if agent.api_key_secret:
+        key = session.client("secretsmanager").get_secret_value(SecretId=agent.api_key_secret)["SecretString"].strip()
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    try:
+        reply = pool_for(url).request("GET", url, headers=headers, timeout=15, retries=False)
+    except (urllib3.exceptions.HTTPError, ValueError) as error:
+        return failed("model", f"{url} does not answer: {type(error).__name__}", "check agent.base_url and the key")
+    if reply.status in (401, 403):
+        return failed(
+            "model", f"{url} refuses the key", "put a valid key in the secret that agent.api_key_secret names"
+        )
+    try:
+        served = [model["id"] for model in reply.json()["data"]]
+    except (ValueError, LookupError, TypeError):
+        return warning("model", f"{url} answers HTTP {reply.status} with no list of models", "check agent.base_url")
+    if name not in served:
+        return failed("model", f'{url} does not list "{name}"', f"set agent.model to one of {', '.join(served[:10])}")
+    return ok("model", f"{url} lists {name}")
