@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from releasegate.build.job import build_of
 from releasegate.build.witness import Witnessed, witness
@@ -23,7 +24,20 @@ def jobs(gate: Gate) -> dict[str, Callable[..., Outcome]]:
         attempt = gate.load(id).attempt
         return job(gate, attempt, gate.config.place(attempt.target))
 
-    return {job.__name__: partial(run, job) for job in (pin, seal, countersign)}
+    return {job.__name__: partial(run, job) for job in (carry_over, pin, seal, countersign)}
+
+
+def carry_over(gate: Gate, attempt: Attempt, place: Place) -> Outcome:
+    """A retry takes the bytes that passed before, if today's configuration would build them the same way.
+
+    Few builds are reproducible, and a target may require the very artifact that another one released.
+    """
+    earlier = gate.load(attempt.retry_of or "").attempt
+    provenance = _pinned(gate, earlier) if earlier.ci_evidence_id else None
+    if provenance is None or any(getattr(provenance, name) != it for name, it in _recipe(attempt, place).items()):
+        return Outcome()
+    gate.bucket.write(_pin_key(attempt), provenance.model_dump_json().encode())
+    return pin(gate, attempt, place)
 
 
 def pin(gate: Gate, attempt: Attempt, place: Place) -> Outcome:
@@ -36,13 +50,9 @@ def pin(gate: Gate, attempt: Attempt, place: Place) -> Outcome:
         with vault.hold(gate, f"{seen.folder}/artifact") as artifact:
             digest = artifact.pin(gate)
         provenance = Provenance(
-            service=attempt.service,
-            repository=place.service.repository,
-            commit=attempt.source_commit,
-            path=place.service.path,
+            **_recipe(attempt, place),
             artifact_digest=digest,
             builder=seen.record.project,
-            build=build_of(place.service, attempt.service).but(vpc=None, secrets={}),
             environment=seen.environment,
             run_id=seen.record.run_id,
             finished_at=seen.record.finished_at,
@@ -54,8 +64,8 @@ def pin(gate: Gate, attempt: Attempt, place: Place) -> Outcome:
 def seal(gate: Gate, attempt: Attempt, place: Place) -> Outcome:
     """After the suites: judge each, and sign only if all that the target requires have passed."""
     provenance = _pinned(gate, attempt)
-    if provenance is None:
-        raise Refused("no artifact was pinned for this attempt", "not_pinned")
+    if provenance is None or provenance.commit != attempt.source_commit:
+        raise Refused("no artifact was pinned for this attempt's commit", "not_pinned")
     started = {run.name: run for run in attempt.verification.suites}
     runs, results, outputs = [], [], []
     for name, suite in place.suites.items():
@@ -99,6 +109,18 @@ def _failing_output(name: str, seen: Witnessed, report: Report) -> tuple[str, st
     cases = [case for case in report.cases if case.result in ("failed", "errored") and case.detail][:3]
     unsaid = [case for case in cases if case.detail.splitlines()[-1].strip() not in seen.output]
     return name, seen.output + "".join(f"\n-- {case.name}\n{case.detail[:1500]}" for case in unsaid)
+
+
+def _recipe(attempt: Attempt, place: Place) -> dict[str, Any]:
+    """What decides the artifact. Network and secret names stay out of evidence, which is shown and exported."""
+    build = build_of(place.service, attempt.service)
+    return {
+        "service": attempt.service,
+        "repository": place.service.repository,
+        "commit": attempt.source_commit,
+        "path": place.service.path,
+        "build": build.but(vpc=None, secrets={}),
+    }
 
 
 def _pinned(gate: Gate, attempt: Attempt) -> Provenance | None:

@@ -61,7 +61,10 @@ def verify_bundle(bundle: Json, envelope: Envelope, roots: list[Json]) -> Certif
         raise Refused("its certificate's key did not make its signature", "bad_signature")
     cause = "the trusted root has no transparency log"
     if not logged:
-        cause = "it has no log entry, as from a private GitHub repository; give GitHub's trusted root, which `gh attestation trusted-root` writes"
+        cause = (
+            "it has no log entry, as from a private GitHub repository; "
+            "give GitHub's trusted root, which `gh attestation trusted-root` writes"
+        )
     for root in (each for each in roots if bool(each.get("tlogs")) == logged):
         try:
             if logged:

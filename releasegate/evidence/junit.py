@@ -60,10 +60,8 @@ def _cases(data: bytes, name: str) -> Iterator[Case]:
     for element in root.iter():
         if _tag(element) == "testcase":
             yield _case(element)
-        elif _tag(element) in ("testsuite", "testsuites"):
-            # Some runners put a crash in set-up, or a file that would not load, beside the cases.
-            if any(_tag(child) in ("error", "failure") for child in element):
-                yield _case(element)
+        elif _tag(element) in ("testsuite", "testsuites") and {"error", "failure"} & set(map(_tag, element)):
+            yield _case(element)  # some runners put a crash in set-up beside the cases
 
 
 def _case(element: Element) -> Case:

@@ -99,7 +99,7 @@ class SuiteResult(Model):
         predicate = {
             "result": "PASSED",
             "configuration": [
-                {"name": self.name, "digest": _digest_set(self.definition.digest()), "annotations": notes}
+                {"name": self.name, "digest": _digest_set(self.definition.fingerprint()), "annotations": notes}
             ],
             "passedTests": list(self.definition.must_pass),
         }

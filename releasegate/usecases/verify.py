@@ -47,6 +47,10 @@ def cancel_verification(gate: Gate, change: Change) -> None:
 
 
 def _step(gate: Gate, change: Change) -> float | None:
+    if change.attempt.verification.phase == "waiting" and change.attempt.retry_of:
+        carried = _ask(gate, change, "carry_over")
+        if carried.artifact_digest:
+            _begin_suites(gate, change, carried, f"{carried.artifact_digest}, as built for {change.attempt.retry_of}")
     progress = change.attempt.verification
     if progress.phase != "testing":
         (build,) = _tend(gate, change, [progress.build or Run(name="build", started_at=change.now)], None)
@@ -57,15 +61,19 @@ def _step(gate: Gate, change: Change) -> float | None:
         _amend(change, build=build.judged(None, (), pinned.problem))
         if pinned.problem:
             return _finish(change, pinned)
-        change.note("artifact_pinned", pinned.artifact_digest or "")
-        suites = tuple(Run(name=name, started_at=change.now) for name in gate.place(change).suites)
-        _amend(change, phase="testing", builder=pinned.builder, artifact_digest=pinned.artifact_digest, suites=suites)
-        progress = change.attempt.verification
+        _begin_suites(gate, change, pinned, pinned.artifact_digest or "")
+    progress = change.attempt.verification
     suites = _tend(gate, change, progress.suites, progress.artifact_digest)
     _amend(change, suites=suites)
     if any(suite.state == "running" for suite in suites):
         return _pause(change, suites)
     return _finish(change, _ask(gate, change, "seal"))
+
+
+def _begin_suites(gate: Gate, change: Change, pinned: Outcome, detail: str) -> None:
+    change.note("artifact_pinned", detail)
+    suites = tuple(Run(name=name, started_at=change.now) for name in gate.place(change).suites)
+    _amend(change, phase="testing", builder=pinned.builder, artifact_digest=pinned.artifact_digest, suites=suites)
 
 
 def _tend(gate: Gate, change: Change, runs: Sequence[Run], digest: str | None) -> tuple[Run, ...]:

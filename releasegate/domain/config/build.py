@@ -111,4 +111,4 @@ class Builder(Section):
     @property
     def signer_digest(self) -> str:
         """Who this builder is. Refreshing its trusted root does not make it another."""
-        return self.but(trusted_root=None).digest()
+        return self.but(trusted_root=None).fingerprint()
