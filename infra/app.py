@@ -12,6 +12,7 @@ from infra.stack import GateStack
 from releasegate.config_file import load_config
 from releasegate.domain.config import Config
 from releasegate.errors import ReleaseGateError
+from releasegate.local.adaptation import for_local
 
 
 def build_app(config: Config, bundles: Bundles, *, local: bool = False, out_dir: Path | None = None) -> App:
@@ -23,8 +24,12 @@ def build_app(config: Config, bundles: Bundles, *, local: bool = False, out_dir:
 
 def main() -> None:
     local = os.environ.get("RELEASEGATE_LOCAL") == "1"
+    if local:
+        # The CDK's own check of the template is two thirds of a synthesis, and concerns only AWS.
+        os.environ.setdefault("CDK_VALIDATION", "false")
     try:
         config = load_config(Path(os.environ.get("RELEASEGATE_CONFIG", "releasegate.toml")))
+        config = for_local(config) if local else config
         with TemporaryDirectory() as folder:
             bundles = (bundles_for_emulator if local else bundles_for_aws)(config, Path(folder))
             build_app(config, bundles, local=local).synth()

@@ -1,5 +1,6 @@
 """Third-party packages for the bundles, at the versions and hashes in requirements.txt. No Docker is needed."""
 
+import re
 import shutil
 import sys
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from uv import find_uv_bin
 from infra.archive import files_under, write_zip
 from releasegate.deployment.cache import cached_folder
 from releasegate.deployment.programs import run_program
+from releasegate.errors import ReleaseGateError
 
 PINS = Path(__file__).with_name("requirements.txt")
 
@@ -30,7 +32,8 @@ def dependency_zip(packages: Iterable[str], platform: Platform, prefix: str = ""
 
     def build(folder: Path) -> None:
         site = folder / "site"
-        command: list[str | Path] = [find_uv_bin(), "pip", "install", "--quiet", "--target", site, *names]
+        command: list[str | Path] = [find_uv_bin(), "pip", "install", "--quiet", "--target", site]
+        command += [pin for name in names for pin in _pins(name)]
         command += ["--constraints", PINS, "--require-hashes", "--only-binary", ":all:", "--no-installer-metadata"]
         command += ["--python", sys.executable, "--python-version", platform.python]
         command += ["--python-platform", platform.wheels] if platform.wheels else []
@@ -42,3 +45,11 @@ def dependency_zip(packages: Iterable[str], platform: Platform, prefix: str = ""
 
     inputs = PINS.read_bytes() + Path(__file__).read_bytes() + repr((names, platform, prefix)).encode()
     return cached_folder("packages", inputs, build) / "packages.zip"
+
+
+def _pins(package: str) -> list[str]:
+    """`package` with its extras at the pinned version, once for each environment marker."""
+    name = re.escape(package.partition("[")[0])
+    if not (versions := re.findall(rf"^{name}(==.*?) \\$", PINS.read_text(), re.MULTILINE)):
+        raise ReleaseGateError(f"{PINS} does not pin {package}; add it to pyproject.toml and run .ci/pin")
+    return [package + version for version in versions]

@@ -19,7 +19,7 @@ from infra.roles import Allow, document
 from infra.sign_in import SignIn
 from infra.storage import Storage
 from infra.web import Web
-from releasegate.deployment.outputs import OUTPUTS
+from releasegate.deployment.outputs import DESCRIPTION, OUTPUTS
 from releasegate.domain.config import Config
 
 
@@ -28,15 +28,14 @@ class GateStack(Stack):
         self, scope: Construct, config: Config, bundles: Bundles, synthesizer: IStackSynthesizer | None = None
     ) -> None:
         tags = {"releasegate:stack": config.stack.name, **config.stack.tags}
-        description = "releasegate: a person approves one artifact for one action, which happens at most once"
-        super().__init__(scope, config.stack.name, synthesizer=synthesizer, description=description, tags=tags)
+        super().__init__(scope, config.stack.name, synthesizer=synthesizer, description=DESCRIPTION, tags=tags)
         for key, value in tags.items():
             Tags.of(self).add(key, value)
         engine, names = Engine(self), Names(config.stack.name)
         context = Context(config, engine, names)
 
         storage, messaging, web = Storage(self, context), Messaging(self, context), Web(self, context)
-        sign_in, agent = SignIn(self, context, web.url), AgentRuntime(self, context, bundles.agent, web.url)
+        sign_in, agent = SignIn(self, context, web.url), AgentRuntime(self, context, bundles.agent, web.url_on_aws)
         for name, service in config.services.items():
             if service.build:
                 BuildProject(self, context, name, service.build)
@@ -69,6 +68,7 @@ class GateStack(Stack):
 
         outputs = {output: settings[setting] for output, setting in OUTPUTS.items()} | {
             "CallerPolicyArn": self._caller_policy(web),
+            "ConfigDigest": config.fingerprint(),
             "AgentRoleArn": agent.role_arn,
             "AlarmTopicArn": monitoring.topic.ref,
             "DeadLetterQueueUrl": messaging.dead_letters.queue_url,
@@ -77,7 +77,7 @@ class GateStack(Stack):
             outputs |= {"UserPoolId": sign_in.pool.ref, "UserPoolClientId": settings["oidc_client_id"]}
         for name, value in outputs.items():
             CfnOutput(self, name, value=value)
-        Validations.of(self.node.find_child("AgentRuntimeArn")).acknowledge(
+        Validations.of(self).acknowledge(
             Acknowledgment(id="CloudFormation-Validate::W1001", reason="It is inside an Fn::If on the same condition")
         )
         if web.domain:

@@ -39,8 +39,9 @@ class Web(Construct):
                 format=json.dumps({field: f"$context.{field}" for field in _LOGGED}),
             ),
         )
+        self.url_on_aws = f"https://{settings.domain.name}" if settings.domain else self.api.attr_api_endpoint
         self.url = engine.text(
-            aws=f"https://{settings.domain.name}" if settings.domain else self.api.attr_api_endpoint,
+            aws=self.url_on_aws,
             local=f"{engine.endpoint}/_aws/execute-api/{self.api.ref}/$default",
         )
         self.domain = self._custom_domain(settings.domain) if settings.domain else None

@@ -30,12 +30,17 @@ def target_accounts(config: Config) -> list[str]:
     return sorted({controller.account for controller in alias_controllers(config) if controller.account})
 
 
-def target_template(config: Config, account: str, gate_account: str, gate_region: str) -> dict[str, Any]:
-    """A CloudFormation template for `account`: one role that only `action` can assume, and one for `workflow`."""
+def controllers_in(config: Config, account: str) -> list[AliasController]:
     controllers = [controller for controller in alias_controllers(config) if controller.account == account]
     if not controllers:
         hint = suggest(account, target_accounts(config)) or "; set `account` on a lambda-alias controller"
         raise BadInput(f'no target is in the account "{account}"{hint}', "unknown_account")
+    return controllers
+
+
+def target_template(config: Config, account: str, gate_account: str, gate_region: str) -> dict[str, Any]:
+    """A CloudFormation template for `account`: one role that only `action` can assume, and one for `workflow`."""
+    controllers = controllers_in(config, account)
     stack, partition = config.stack.name, "${AWS::Partition}"
     arns = [{"Fn::Sub": arn} for it in controllers for arn in function_arns(it, partition, gate_region, account)]
 

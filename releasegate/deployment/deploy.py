@@ -1,0 +1,124 @@
+"""Deploys the gate: check the configuration, review the attempts under way, run the CDK, invite people."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from releasegate.config_file import load_config
+from releasegate.deployment.cdk import run_cdk
+from releasegate.deployment.invitations import invite
+from releasegate.deployment.outputs import read_outputs, settings_from
+from releasegate.deployment.readiness import check_ready
+from releasegate.domain.config import Config
+from releasegate.domain.model import Model
+from releasegate.errors import Refused, Unreachable
+from releasegate.gate import Gate
+from releasegate.usecases.upgrade import review
+
+_BOOTSTRAP_VERSION = "/cdk-bootstrap/hnb659fds/version"
+
+
+class Deployment(Model):
+    stack: str
+    deployed: bool
+    voided: tuple[str, ...] = ()
+    invited: tuple[str, ...] = ()
+    outputs: dict[str, str]
+
+
+def deploy_gate(
+    config_file: Path,
+    session: Any,
+    say: Callable[[str], None],
+    *,
+    may_void: Callable[[Sequence[str]], bool] = lambda voided: False,
+    bootstrap: bool = False,
+    dry_run: bool = False,
+) -> Deployment:
+    """`may_void` is asked if pending attempts would lose their approvals."""
+    config = load_config(config_file)
+    check_ready(config)
+    name = config.stack.name
+    with reaching_aws():
+        place = f"aws://{account_of(session)}/{session.region_name}"
+        voided = review_attempts(session, config, say)
+        if dry_run:
+            return Deployment(stack=name, deployed=False, voided=voided, outputs=read_outputs(session, name))
+        confirm(voided, may_void)
+        with TemporaryDirectory() as folder:
+            if not session.client("ssm").get_parameters(Names=[_BOOTSTRAP_VERSION])["Parameters"]:
+                if not bootstrap:
+                    raise Refused(f"the CDK is not bootstrapped in {place}; add --bootstrap", "not_bootstrapped")
+                run_cdk(["bootstrap", place], _environment(session), config_file, Path(folder), say)
+            say(f"deploying {name} to {place}")
+            arguments = ["deploy", "--require-approval=never", "--parameters=Engine=aws"]
+            run_cdk(arguments, _environment(session), config_file, Path(folder), say)
+        outputs = read_outputs(session, name)
+        pool = outputs.get("UserPoolId")
+        invited = tuple(invite(session.client("cognito-idp"), pool, config)) if pool else ()
+    return Deployment(stack=name, deployed=True, voided=voided, invited=invited, outputs=outputs)
+
+
+def review_attempts(session: Any, config: Config, say: Callable[[str], None]) -> tuple[str, ...]:
+    """The attempts that `config` would void. Refuses it if a rollout would lose its target."""
+    if not (outputs := read_outputs(session, config.stack.name)):
+        return ()
+    settings = settings_from(config.stack.name, outputs)
+    if restored := config.stack.restored_tables:
+        settings = replace(settings, records_table=restored.records, operations_table=restored.operations)
+    found = review(Gate("api", settings, config, session), config)
+    if found.blocked:
+        raise Refused("\n  ".join(["nothing was deployed:", *found.blocked]), "target_locked")
+    for line in found.voided:
+        say(f"voids {line}")
+    return tuple(found.voided)
+
+
+def confirm(voided: Sequence[str], may_void: Callable[[Sequence[str]], bool]) -> None:
+    if voided and not may_void(voided):
+        raise Refused(
+            f"nothing was deployed: this would void {len(voided)} pending attempt(s); "
+            "let them end, or run `deploy --yes` and `retry` each afterwards",
+            "would_void",
+        )
+
+
+def account_of(session: Any) -> str:
+    if not session.region_name:
+        raise Unreachable("no AWS region is set; set AWS_REGION, or AWS_PROFILE to a profile that has one", "no_region")
+    return str(session.client("sts").get_caller_identity()["Account"])
+
+
+def default_session() -> Any:
+    import boto3
+
+    with reaching_aws():
+        return boto3.Session(region_name=os.environ.get("AWS_REGION"))  # boto3 itself reads only AWS_DEFAULT_REGION
+
+
+@contextmanager
+def reaching_aws() -> Iterator[None]:
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        raise Unreachable(f"AWS: {error}; `releasegate doctor` checks your credentials and account") from error
+
+
+def _environment(session: Any) -> dict[str, str]:
+    """The CDK gets the session's own keys, so it cannot pick another account than the one that was reviewed."""
+    keys = session.get_credentials().get_frozen_credentials()
+    dropped = ("AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_SESSION_TOKEN", "RELEASEGATE_LOCAL")
+    return {
+        **{name: value for name, value in os.environ.items() if name not in dropped},
+        **({"AWS_SESSION_TOKEN": keys.token} if keys.token else {}),
+        "AWS_ACCESS_KEY_ID": keys.access_key,
+        "AWS_SECRET_ACCESS_KEY": keys.secret_key,
+        "AWS_REGION": session.region_name,
+        "AWS_DEFAULT_REGION": session.region_name,
+    }

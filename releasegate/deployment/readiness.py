@@ -1,0 +1,66 @@
+"""What in a valid configuration cannot work on AWS: the sample's placeholders, and whatever only a laptop has."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, get_args
+from urllib.parse import urlsplit
+
+from releasegate.domain.config import Config
+from releasegate.domain.config.target import AliasController
+from releasegate.domain.config.values import LOOPBACK
+from releasegate.errors import BadInput
+from releasegate.gate import Role
+
+_PLACEHOLDER = re.compile(
+    r"[@./]example\.(com|org|net)(?![\w.-])|\.(example|invalid)(:\d+)?(/|$)|://github\.com/example/"
+    r"|(?<!\d)(111122223333|444455556666|123456789012)(?!\d)",
+    re.IGNORECASE,
+)
+_FREE_TEXT = {"commands", "must_pass", "reports", "artifact", "path", "protected_paths", "reason", "tags", "branch"}
+_FREE_TEXT |= {"key", "trusted_root", "requests", "errors", "latency", "dimensions"}
+
+
+def check_ready(config: Config) -> None:
+    if faults := [*_bad_values(config), *_bad_services(config)]:
+        lines = "\n".join(f"  {fault}" for fault in faults)
+        raise BadInput(f"the configuration is not ready for AWS (`local up` takes it as it is):\n{lines}", "not_ready")
+
+
+def _bad_values(config: Config) -> Iterator[str]:
+    for path, value in _strings(config.model_dump(mode="json"), ()):
+        # In `teams.NAME` and `services.NAME`, the name is the user's own word and may be any of these.
+        if not _FREE_TEXT.isdisjoint(path[2:] if path[0] in ("teams", "services", "builders") else path):
+            continue
+        where = ".".join(f'"{part}"' if "/" in part else part for part in path)
+        if _PLACEHOLDER.search(value):
+            yield f'{where}: "{value}" is a placeholder; put your own value there'
+        elif re.match(r"https?://[^/]", value) and urlsplit(value).hostname in LOOPBACK:
+            yield f'{where}: "{value}" is on this machine, which AWS cannot reach'
+
+
+def _bad_services(config: Config) -> Iterator[str]:
+    for name, service in config.services.items():
+        if not service.repository.startswith(("https://", "http://")):
+            yield f'services.{name}.repository: AWS cannot read "{service.repository}"; give an https:// URL'
+    own = {f"{config.stack.name}-{role}" for role in get_args(Role)}
+    for place in config.places():
+        controller = place.target.controller
+        if isinstance(controller, AliasController) and not controller.account and controller.function in own:
+            yield f'{place.name}: "{controller.function}" is part of the gate, which may not release to itself'
+        try:
+            place.target.health.check_on_aws()
+        except ValueError as error:
+            yield f"{place.name}: {error}"
+
+
+def _strings(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            if key.startswith("arn:"):
+                yield path, key
+            yield from _strings(inner, (*path, key))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _strings(inner, path)
+    elif isinstance(value, str):
+        yield path, value
