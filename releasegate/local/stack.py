@@ -16,7 +16,7 @@ from releasegate.config_file import load_config
 from releasegate.domain.config import Config
 from releasegate.domain.config.target import AliasController
 from releasegate.errors import BadInput, ReleaseGateError, Unreachable
-from releasegate.local import environment, mail, users
+from releasegate.local import environment, mail, sandbox, users
 from releasegate.local.adaptation import for_local
 from releasegate.local.keeper import Keeper
 from releasegate.local.processes import Processes, free_port
@@ -189,8 +189,6 @@ class LocalStack:
                 say(f"{name}: created a stand-in {' and '.join(created)} on the local stack")
 
     def _prepare(self, config: Config, allow_unsandboxed: bool, extra_env: dict[str, str], running: bool) -> None:
-        from releasegate.local import sandbox
-
         before = State.read(self.home)
         state = before or _new_state(config)
         if state.name != config.stack.name:
@@ -232,8 +230,7 @@ class LocalStack:
         if server == "emulator":
             return ["ministack"], environment.for_emulator(state, self.home), self.home / SCRATCH
         if server == "agent":
-            options = ["--scripted-only"] if state.scripted_only else []
-            return ["agent_runtime.local", *port, *options], environment.for_agent(state, self.home), root()
+            return ["agent_runtime.local", *port], environment.for_agent(state, self.home), root()
         # The builder cannot tell who wrote the code, so it is the agent that turns a real model away.
         options = ["--home", str(self.home / "builder"), "--allow-unsandboxed"]
         return (
