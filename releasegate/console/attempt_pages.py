@@ -98,7 +98,7 @@ def _task(visit: Visit, change: Change) -> "TaskView":
     if change.attempt.task_id is None:
         raise NotFound(f"{change.id} has no task")
 
-    from releasegate.usecases.tasks import describe_task
+    from releasegate.usecases.describe_task import describe_task
 
     return describe_task(visit.gate, change.attempt.task_id, visit.teams)
 
