@@ -96,9 +96,9 @@ class Job:
         """
         with self._one_at_a_time:
             self._reporter.check()
-            ordered = arguments if isinstance(arguments, str) else sorted(arguments.items())
-            fingerprint = digest_of_bytes(ascii((name, ordered)).encode())
-            if earlier := self._saved.result_of(call_id, fingerprint):
+            ordered = sorted(arguments.items()) if isinstance(arguments, Mapping) else arguments
+            asked = digest_of_bytes(ascii((name, ordered)).encode())
+            if earlier := self._saved.result_of(call_id, asked):
                 return earlier
             self._reporter.count(tool_calls=1)
             self._reporter.step("tool_attempt", describe_call(arguments), tool=name, call_id=call_id)
@@ -109,7 +109,7 @@ class Job:
                 raise self._reporter.halt(Halted(str(error), resumable=True)) from error
             self._reporter.step("tool_result", result.headline, tool=name, call_id=call_id, failed=result.failed)
             if name in TOOLS and not TOOLS[name].read_only:
-                self._saved.remember(call_id, fingerprint, result)
+                self._saved.remember(call_id, asked, result)
                 self._reporter.step("checkpoint", self._toolbox.workspace.describe_changes(), call_id=call_id)
                 self.checkpoint()
                 self._reporter.send()

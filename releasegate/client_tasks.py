@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
 
+from releasegate.domain.requests import Submission
 from releasegate.domain.task import (
     Choice,
     Continuation,
@@ -17,6 +18,7 @@ from releasegate.domain.task import (
     TaskView,
     TranscriptLink,
 )
+from releasegate.domain.view import AttemptView
 from releasegate.errors import Unreachable
 
 
@@ -71,6 +73,10 @@ class TaskCalls(ABC):
                 raise Unreachable(f"{task_id} is still {view.phase} after {timeout:g} seconds", "timeout")
             time.sleep(min(3.0, 0.5 + waited / 60))
 
+    def start_trial(self, submission: Submission) -> AttemptView:
+        """Build and test a change without proposing it. The attempt ends TESTED or VERIFICATION_FAILED."""
+        return AttemptView.model_validate(self.request("POST", "/v1/trials", _repeatable(submission)))
+
     def transcript_link(self, task_id: str) -> TranscriptLink:
         return TranscriptLink.model_validate(self.request("GET", f"{_path(task_id)}/transcript"))
 
@@ -82,6 +88,6 @@ def _path(any_id: str) -> str:
     return f"/v1/tasks/{quote(any_id, safe='')}"
 
 
-def _repeatable(request: Choice) -> dict[str, Any]:
+def _repeatable(request: Choice | Submission) -> dict[str, Any]:
     """The client retries, so every request gets an id."""
     return {"request_id": uuid.uuid4().hex} | request.model_dump(mode="json", exclude_defaults=True)

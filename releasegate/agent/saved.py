@@ -21,7 +21,7 @@ from releasegate.domain.model import Model
 
 
 class _Call(Model):
-    fingerprint: str
+    asked: str  # a digest of the tool and its arguments
     text: str
     failed: bool
 
@@ -60,12 +60,12 @@ class Saved:
                         member.filename = member.filename.removeprefix("state/")
                         archive.extract(member, state_dir)
 
-    def result_of(self, call_id: str, fingerprint: str) -> Result | None:
+    def result_of(self, call_id: str, asked: str) -> Result | None:
         call = self.calls.get(call_id)
-        return Result(call.text, call.failed) if call and call.fingerprint == fingerprint else None
+        return Result(call.text, call.failed) if call and call.asked == asked else None
 
-    def remember(self, call_id: str, fingerprint: str, result: Result) -> None:
-        self.calls[call_id] = _Call(fingerprint=fingerprint, text=result.text, failed=result.failed)
+    def remember(self, call_id: str, asked: str, result: Result) -> None:
+        self.calls[call_id] = _Call(asked=asked, text=result.text, failed=result.failed)
 
     def add_trace(self, at: datetime, investigator: str, event: Mapping[str, Any]) -> None:
         entry = {"at": at.isoformat(), "investigator": investigator, "event": event}

@@ -1,18 +1,15 @@
 """Runs the tools against one checkout and the gate."""
 
-import json
 import time
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
-
-from pydantic import ValidationError
 
 from releasegate.agent import file_tools, tools
 from releasegate.agent.tools import TOOLS, Result
 from releasegate.agent.workspace import Workspace
 from releasegate.domain.assignment import Candidate, HistoryQuery
 from releasegate.domain.attempt import Status
-from releasegate.domain.model import digest_of, digest_of_bytes, explain
+from releasegate.domain.model import digest_of, digest_of_bytes
 from releasegate.domain.view import AttemptView
 from releasegate.errors import BadInput, ReleaseGateError, Unreachable, suggest
 from releasegate.source.remote import LogEntry
@@ -36,7 +33,7 @@ class Toolbox:
     def call(self, name: str, arguments: Mapping[str, Any] | str) -> Result:
         """Whatever the model can mend comes back as a failed result. Raises only `Unreachable`."""
         try:
-            outcome = self._handler(name)(_parse(name, arguments))
+            outcome = self._handler(name)(TOOLS[name].parse(arguments))
         except Unreachable:
             raise
         except ReleaseGateError as error:
@@ -93,18 +90,6 @@ class Toolbox:
             time.sleep(min(5, 0.4 + waited / 30))
             view = self._gateway.attempt(view.release_attempt_id)
         return view
-
-
-def _parse(name: str, arguments: Mapping[str, Any] | str) -> tools.Call:
-    try:
-        given = json.loads(arguments or "{}") if isinstance(arguments, str) else dict(arguments)
-        json.dumps(given, ensure_ascii=False).encode()
-        # Models send null for an argument that they mean to leave out.
-        return TOOLS[name].arguments.model_validate({key: it for key, it in given.items() if it is not None})
-    except ValidationError as error:
-        raise BadInput(f"{name}: {'; '.join(explain(error))}") from error
-    except (ValueError, AttributeError) as error:
-        raise BadInput(f"{name}: its arguments are not a JSON object of valid text") from error
 
 
 def _describe(view: AttemptView) -> str:

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from releasegate.domain.config.values import Section
+from releasegate.domain.model import explain
+from releasegate.errors import BadInput
 
 _Path = Annotated[str, Field(max_length=4096, description="From the repository's root, like src/app.py")]
 _Under = Annotated[str, Field(max_length=4096, description="Only this folder or file")]
@@ -122,6 +124,17 @@ class Tool:
             for name, field in full["properties"].items()
         }
         return {"type": "object", "properties": properties, "required": full.get("required", [])}
+
+    def parse(self, arguments: Mapping[str, Any] | str) -> Call:
+        try:
+            given = json.loads(arguments or "{}") if isinstance(arguments, str) else dict(arguments)
+            json.dumps(given, ensure_ascii=False).encode()  # fails on half of a surrogate pair
+            # Models send null for an argument that they mean to leave out.
+            return self.arguments.model_validate({key: it for key, it in given.items() if it is not None})
+        except ValidationError as error:
+            raise BadInput(f"{self.name}: {'; '.join(explain(error))}") from error
+        except (ValueError, TypeError, AttributeError) as error:
+            raise BadInput(f"{self.name}: its arguments are not a JSON object of valid text") from error
 
 
 def _kept(key: str, value: Any) -> bool:

@@ -11,7 +11,7 @@ from releasegate.domain.assignment import (
     Report,
     TargetHistoryQuery,
 )
-from releasegate.domain.requests import Stop
+from releasegate.domain.requests import Stop, Submission
 from releasegate.domain.task import Continuation, Invocation, Task, TaskPage, TaskRequest, TaskView, TranscriptLink
 from releasegate.domain.view import AttemptView, Upload, View
 from releasegate.errors import BadInput
@@ -19,7 +19,9 @@ from releasegate.gate import Gate
 from releasegate.ledger.tasks import Tasks
 from releasegate.source import remote as source
 from releasegate.usecases import tasks, transcripts, workers
+from releasegate.usecases.describe import describe
 from releasegate.usecases.describe_task import describe_task, outline
+from releasegate.usecases.propose import propose
 
 
 class History(View):
@@ -60,6 +62,10 @@ def _transcript(gate: Gate, request: Request) -> TranscriptLink:
 
 def _delete_transcript(gate: Gate, request: Request) -> TaskView:
     return outline(transcripts.delete(gate, request.caller, request.params["id"]))
+
+
+def _trial(gate: Gate, request: Request) -> AttemptView:
+    return describe(gate, propose(gate, request.caller, request.body, trial=True))
 
 
 def _target_history(gate: Gate, request: Request) -> History:
@@ -114,6 +120,7 @@ ROUTES = (
     Route("POST", f"{_TASK}/stop", _stop, Stop, TaskView, "Stop a task's agent"),
     Route("GET", f"{_TASK}/transcript", _transcript, None, TranscriptLink, "Get a link to a task's transcript"),
     Route("DELETE", f"{_TASK}/transcript", _delete_transcript, None, TaskView, "Delete a task's transcript"),
+    Route("POST", "/v1/trials", _trial, Submission, AttemptView, "Build and test a change, and ask nobody to approve"),
     Route("POST", "/v1/history", _target_history, TargetHistoryQuery, History, "List the commits up to one"),
     Route("POST", f"{_WORKER}/claim", _claim, Claim, Assignment, "Take the lease with an invocation's key"),
     Route("POST", f"{_WORKER}/reports", _report, Report, Renewal, "Record steps and usage, and renew the lease"),

@@ -47,7 +47,7 @@ def run(
     client = connect(local, config)
     if isinstance(request, TaskRequest):
         if local:
-            _prepare_local(request.target, model)
+            prepare_local(request.target, model)
         view = client.start_task(request)
     else:
         view = client.continue_task(earlier or "", request)
@@ -129,7 +129,7 @@ def _configured_script(config: Path | None) -> str | None:
     return model if model and model.startswith("script:") else None
 
 
-def _prepare_local(target: str, model: str | None) -> None:
+def prepare_local(target: str, model: str | None) -> None:
     from releasegate.local.models import check_model
     from releasegate.local.stack import LocalStack
 

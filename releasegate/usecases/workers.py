@@ -1,4 +1,4 @@
-"""What the holder of a task key may do. A wrong, spent or expired key gets the answer for a task that does not exist."""
+"""What the holder of a task key may do. A wrong, spent or expired key is told that the task does not exist."""
 
 import secrets
 
