@@ -12,9 +12,9 @@ from typing import Annotated
 import typer
 import urllib3
 
-from releasegate.cli.attempts import follow, render
+from releasegate.cli.attempts import follow, report
 from releasegate.cli.options import ConfigFile, Json, Local, TargetName, connect
-from releasegate.cli.output import say, write_json
+from releasegate.cli.output import say
 from releasegate.client import Client
 from releasegate.domain.attempt import External, Status
 from releasegate.errors import BadInput, Unreachable
@@ -79,7 +79,7 @@ def submit(
     say(f"{view.release_attempt_id}: commit {view.source_commit[:12]} proposed for {view.target}")
     if wait:
         view = follow(client, view.release_attempt_id, lambda now: now.status is not Status.VERIFYING)
-    (write_json if as_json else render)(view)
+    report(view, as_json)
     if view.status.ended and view.status is not Status.RELEASED:
         raise typer.Exit(1)
 

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,9 @@ from typing import Any
 from botocore.exceptions import ClientError
 from dulwich.client import GitClient, HTTPUnauthorized, LocalGitClient, get_transport_and_path_from_url
 from dulwich.errors import ChecksumMismatch, GitProtocolError, NotGitRepository
+from dulwich.object_store import MissingObjectFinder
 from dulwich.objects import ObjectID
+from dulwich.pack import generate_unpacked_objects
 from dulwich.refs import Ref
 from dulwich.repo import Repo
 
@@ -58,14 +60,17 @@ class Origin:
             return wanted
 
         with self._connection() as (client, path):
-            client.fetch(path, into, determine_wants=wants)
+            if isinstance(client, LocalGitClient):
+                _copy(path, into, wanted)
+            else:
+                client.fetch(path, into, determine_wants=wants)
 
     def push(self, source: Repo, commit: ObjectID, branch: str) -> None:
         """Creates the branch. One that exists is left alone, since people may have added to it."""
         name = Ref(f"refs/heads/{branch}".encode())
 
-        def pack(have: set[ObjectID], want: set[ObjectID], **options: Any) -> Any:
-            return source.generate_pack_data({sha for sha in have if sha in source.object_store}, want, **options)
+        def pack(have: Set[ObjectID], want: Set[ObjectID], **options: Any) -> Any:
+            return source.generate_pack_data({sha for sha in have if sha in source.object_store}, set(want), **options)
 
         with self._connection() as (client, path):
             result = client.send_pack(path, lambda refs: {} if name in refs else {name: commit}, pack)
@@ -98,3 +103,18 @@ class Origin:
         if self.config.token_secret is None:
             return f"{self.url}: is private or does not exist; name a Secrets Manager secret in token_secret"
         return f'{self.url}: refused the token in "{self.config.token_secret}"; check its expiry and its permissions'
+
+
+def _copy(path: bytes, into: Repo, wanted: list[ObjectID]) -> None:
+    """dulwich's own local fetch fails on a shallow clone."""
+    with Repo(path) as local:
+        store, shallow = local.object_store, local.get_shallow()
+        have = [sha for sha in iter(into.get_graph_walker().next, None) if sha in store]
+        try:
+            missing = list(MissingObjectFinder(store, have, wanted, shallow=shallow))
+            into.object_store.add_pack_data(len(missing), generate_unpacked_objects(store, missing, deltify=False))
+        except KeyError as error:
+            raise BadInput(
+                f"{local.path}: lacks some of its objects; clone it without --filter", "no_repository"
+            ) from error
+        into.update_shallow(shallow, None)

@@ -59,7 +59,7 @@ def _unmerged(mirror: Mirror, candidate: Candidate, live: Commit) -> list[LiveCh
 
 
 def _merged(mirror: Mirror, change: LiveChange) -> bool:
-    """By ancestry or, for a squash or a rebase, by content. What the branch did with it afterwards is its own affair."""
+    """By ancestry or, for a squash or a rebase, by content. What the branch did with it later is its own affair."""
     if (tip := mirror.branch_tip()) is None:
         return False
     older = {commit.id for commit in mirror.ancestry(mirror.commit(change.start))}
