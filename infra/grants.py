@@ -38,9 +38,7 @@ class Grants:
 
     def on_emulator(self, role: Role) -> list[Allow]:
         """Where the emulator checks another action or resource than AWS does."""
-        wakes = [Allow(["states:SendTaskSuccess"], ["*"])] if role in ("api", "console", "workflow") else []
-        aliases = [Allow(["lambda:ListAliases"], self._target_functions())] if role in ("workflow", "action") else []
-        return wakes + aliases
+        return [Allow(["lambda:ListAliases"], self._target_functions())] if role in ("workflow", "action") else []
 
     def _api(self) -> list[Allow]:
         tasks = f"{self.storage.bucket.bucket_arn}/tasks/*"
@@ -96,6 +94,7 @@ class Grants:
             *self._files(reads=(*_FROM_ATTEST, "latest/"), writes=("latest/",)),
             self._public_keys(),
             Allow(target_roles.READ_FUNCTION + target_roles.CHANGE_FUNCTION, self._target_functions()),
+            Allow(target_roles.PULL_IMAGE, target_roles.image_repositories(self.context.config, None, Aws.PARTITION)),
             self._assume("action"),
             _secrets([it.secret for it in self._http_controllers()]),
         ]
@@ -133,7 +132,8 @@ class Grants:
 
     def _wake(self) -> list[Allow]:
         return [
-            Allow(["states:StartExecution", "states:SendTaskSuccess"], [self.context.names.machine_arn]),
+            Allow(["states:StartExecution"], [self.context.names.machine_arn]),
+            Allow(["states:SendTaskSuccess"], ["*"]),  # it takes no resource: the token names the execution
             Allow(["sqs:SendMessage"], [self.queue_arn]),
         ]
 

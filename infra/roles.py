@@ -92,5 +92,5 @@ def _packed(grants: Sequence[Allow]) -> list[list[dict[str, Any]]]:
 def _statements(grants: Sequence[Allow]) -> Iterator[dict[str, Any]]:
     for grant in grants:
         resources = list(dict.fromkeys(grant.resources))
-        for start in range(0, len(resources), 16):
-            yield grant._replace(resources=resources[start : start + 16]).statement
+        for start in range(0, len(resources), 8):
+            yield grant._replace(resources=resources[start : start + 8]).statement

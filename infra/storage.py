@@ -7,7 +7,7 @@ from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
 from infra.context import Context
-from infra.names import role_arn
+from releasegate.deployment.target_roles import principal_arns
 from releasegate.ledger import schema
 
 # A first deployment that fails leaves nothing behind; after that, nothing here is ever deleted.
@@ -76,7 +76,8 @@ class Storage(Construct):
         """ARNs, the signing key first. The key's own policy stops even a role with `kms:*` from signing."""
         names = self._context.names
         account = {"AWS": f"arn:{Aws.PARTITION}:iam::{Aws.ACCOUNT_ID}:root"}
-        others = {"ArnNotEquals": {"aws:PrincipalArn": role_arn(names.role(signer))}}
+        signers = principal_arns(names.role(signer), Aws.PARTITION, Aws.ACCOUNT_ID)
+        others = {"ArnNotLike": {"aws:PrincipalArn": signers}}
         statements = [
             {"Effect": "Allow", "Principal": account, "Action": "kms:*", "Resource": "*"},
             {"Effect": "Deny", "Principal": {"AWS": "*"}, "Action": "kms:Sign", "Resource": "*", "Condition": others},

@@ -8,6 +8,7 @@ from releasegate.errors import BadInput, suggest
 
 READ_FUNCTION = ("lambda:GetAlias", "lambda:GetFunction", "lambda:GetFunctionConfiguration")
 CHANGE_FUNCTION = ("lambda:UpdateAlias", "lambda:UpdateFunctionCode", "lambda:PublishVersion")
+PULL_IMAGE = ("ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer")
 READ_METRICS = ("cloudwatch:GetMetricData", "cloudwatch:DescribeAlarms")
 
 
@@ -20,10 +21,22 @@ def role_name(stack: str, region: str, role: str) -> str:
     return f"{stack}-{region}-{role}"
 
 
+def principal_arns(role: str, partition: str, account: str) -> list[str]:
+    """For conditions on aws:PrincipalArn, which AWS fills with the role and the emulator with its session."""
+    return [f"arn:{partition}:iam::{account}:role/{role}", f"arn:{partition}:sts::{account}:assumed-role/{role}/*"]
+
+
 def function_arns(controller: AliasController, partition: str, region: str, account: str) -> list[str]:
     """The function, and its versions and aliases."""
     arn = f"arn:{partition}:lambda:{controller.region or region}:{account}:function:{controller.function}"
     return [arn, f"{arn}:*"]
+
+
+def image_repositories(config: Config, account: str | None, partition: str) -> list[str]:
+    """Lambda pulls a new image with its caller's rights. Only outside CI hands in images, from any repository."""
+    outside = (place.target.controller for place in config.places() if place.builders)
+    wanted = any(isinstance(it, AliasController) and it.account == account for it in outside)
+    return [f"arn:{partition}:ecr:*:*:repository/*"] if wanted else []
 
 
 def target_accounts(config: Config) -> list[str]:
@@ -43,17 +56,18 @@ def target_template(config: Config, account: str, gate_account: str, gate_region
     controllers = controllers_in(config, account)
     stack, partition = config.stack.name, "${AWS::Partition}"
     arns = [{"Fn::Sub": arn} for it in controllers for arn in function_arns(it, partition, gate_region, account)]
+    images = [{"Fn::Sub": arn} for arn in image_repositories(config, account, partition)]
 
     def role(suffix: str, gate_role: str, *statements: tuple[tuple[str, ...], Any]) -> dict[str, Any]:
         # Naming the role in a condition, not as the principal, lets either stack be made first or made again.
-        trusted = f"arn:{partition}:iam::{gate_account}:role/{role_name(stack, gate_region, gate_role)}"
+        trusted = principal_arns(role_name(stack, gate_region, gate_role), partition, gate_account)
         trust = {
             "Effect": "Allow",
             "Action": "sts:AssumeRole",
             "Principal": {"AWS": {"Fn::Sub": f"arn:{partition}:iam::{gate_account}:root"}},
-            "Condition": {"ArnEquals": {"aws:PrincipalArn": {"Fn::Sub": trusted}}},
+            "Condition": {"ArnLike": {"aws:PrincipalArn": [{"Fn::Sub": arn} for arn in trusted]}},
         }
-        allowed = [{"Effect": "Allow", "Action": list(actions), "Resource": on} for actions, on in statements]
+        allowed = [{"Effect": "Allow", "Action": list(actions), "Resource": on} for actions, on in statements if on]
         return {
             "Type": "AWS::IAM::Role",
             "Properties": {
@@ -72,7 +86,7 @@ def target_template(config: Config, account: str, gate_account: str, gate_region
         },
         "Conditions": {"Bounded": {"Fn::Not": [{"Fn::Equals": [{"Ref": "PermissionsBoundary"}, ""]}]}},
         "Resources": {
-            "ActionRole": role("action", "action", (READ_FUNCTION + CHANGE_FUNCTION, arns)),
+            "ActionRole": role("action", "action", (READ_FUNCTION + CHANGE_FUNCTION, arns), (PULL_IMAGE, images)),
             "ReadRole": role("read", "workflow", (READ_FUNCTION, arns), (READ_METRICS, "*")),
         },
     }
