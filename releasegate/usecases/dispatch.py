@@ -1,6 +1,7 @@
 """The action Lambda's one job: take an operation a step further, with at most one effect."""
 
 from collections.abc import Callable
+from functools import partial
 
 from botocore.exceptions import BotoCoreError, ClientError
 from urllib3.exceptions import HTTPError
@@ -126,18 +127,15 @@ def _publish(gate: Gate, change: Change, operation: Operation, target: AliasTarg
     change.edit(reconcile.dispatched(change, operation), stage=stage)
     gate.ledger.commit(change)
     try:
-        try:
-            version = versions.publish(digest, image, change.rollout.baseline)
-        finally:
-            versions.restore_latest(latest, digest)
+        version = versions.publish(digest, image, change.rollout.baseline)
     except Refused as refusal:
-        why = f"{refusal.code}: {refusal}"
-        _record(
-            gate,
-            operation.operation_id,
-            lambda later, it: later.edit(it, withdrawn=why, stage=it.stage.but(busy_until=None)),
-        )
+        versions.restore_latest(latest, digest)
+        _record(gate, operation.operation_id, partial(_refuse, refusal=refusal, tidy=True))
         return
+    except Exception:
+        versions.restore_latest(latest, digest)
+        raise
+    versions.restore_latest(latest, digest)
     retrying(lambda: _turn(gate, operation.operation_id, published=version))
 
 
@@ -153,10 +151,15 @@ def _stage(change: Change, operation: Operation, target: AliasTarget, routing: R
     return change.edit(operation, stage=operation.stage.but(revision=routing.revision))
 
 
-def _refuse(change: Change, operation: Operation, refusal: Refused) -> None:
+def _refuse(change: Change, operation: Operation, refusal: Refused, tidy: bool = False) -> None:
+    """`tidy` says that publishing has left nothing behind."""
     why = f"{refusal.code}: {refusal}"
+    if operation.settled:
+        return
     if operation.is_rollback:
         reconcile.inconclusive(change, reconcile.dispatched(change, operation), why, at_once=True)
+    elif operation.state is not State.PREPARED and not operation.sends and (tidy or operation.stage.version):
+        change.move(operation, State.FAILED, why, no_effect=True, finished=True)
     elif operation.state is not State.PREPARED:
         change.edit(operation, withdrawn=why)
         change.note("authority_ended", why, operation_id=operation.operation_id)

@@ -27,5 +27,5 @@ def review(gate: Gate, new_config: Config) -> Review:
         try:
             authority.check_current(attempt, new_config.place(attempt.target))
         except (NotFound, Refused) as cause:
-            found.voided += [] if attempt.trial else [f"{name}: {cause}"]
+            found.voided.extend([] if attempt.trial else [f"{name}: {cause}"])
     return found

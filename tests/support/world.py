@@ -1,0 +1,333 @@
+"""The real use cases and ledger on moto, with a clock that tests move and a state machine that they step."""
+
+import copy
+import io
+import itertools
+import json
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from types import SimpleNamespace
+from unittest import mock
+
+import boto3
+from botocore.exceptions import ClientError
+from moto import mock_aws
+
+from releasegate.aws.bucket import artifact_key
+from releasegate.aws.functions import serve
+from releasegate.controllers.alias import AliasTarget
+from releasegate.domain import policy
+from releasegate.domain.approval import Person
+from releasegate.domain.attempt import Status
+from releasegate.domain.config import Config
+from releasegate.domain.diff import Diff, FileChange
+from releasegate.domain.model import digest_of_bytes
+from releasegate.domain.requests import Submission
+from releasegate.evidence.chain import Evidence, evidence_key
+from releasegate.evidence.statements import Counts, Provenance, SuiteResult
+from releasegate.gate import Gate
+from releasegate.ledger import schema
+from releasegate.settings import Settings
+from releasegate.usecases import decide, propose
+from releasegate.usecases.dispatch import dispatch
+from releasegate.workflow import jobs
+from tests.support.sites import AliasSite, HttpSite
+
+ARN = "arn:aws:sts::123456789012:assumed-role/payments-ci/build"
+OWNER = Person(issuer="https://issuer.example", subject="1", email="owner@example.com")
+SECOND = Person(issuer="https://issuer.example", subject="2", email="second@example.com", groups=("leads",))
+KINDS = ("dedup", "lookup", "none", "alias")
+_TARGET = {"health": {"source": "controller", "interval": "10s", "bake": "20s", "deadline": "5m"}}
+CONFIG = {
+    "teams": {
+        "payments": {
+            "approvers": [OWNER.email, SECOND.email],
+            "callers": ["arn:aws:iam::123456789012:role/payments-*"],
+        },
+        "search": {"approvers": ["searcher@example.com"], "callers": ["arn:aws:iam::123456789012:role/search-*"]},
+    },
+    "services": {
+        "shop": {
+            "team": "payments",
+            "repository": "https://git.example/shop",
+            "build": {"commands": ["make"], "artifact": "app.zip"},
+            "suites": {"unit": {"commands": ["make test"], "reports": "*.xml"}},
+            "targets": {
+                f"prod/{kind}": _TARGET | {"controller": {"type": "http", "url": f"https://{kind}", "guarantee": kind}}
+                for kind in KINDS[:3]
+            }
+            | {"prod/alias": {"controller": {"type": "lambda-alias", "function": "shop", "alias": "live"}}},
+        }
+    },
+}
+
+
+class Clock:
+    def __init__(self):
+        self.now = datetime(2027, 1, 4, 10, tzinfo=UTC)  # a Monday
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, seconds):
+        self.now += timedelta(seconds=seconds)
+
+
+class Machine:
+    """Stands in for Step Functions and the queue. An execution runs only when a test steps it."""
+
+    def __init__(self):
+        self.executions, self.queue = {}, []
+
+    def start_execution(self, stateMachineArn, name, input):
+        if name in self.executions:
+            raise ClientError({"Error": {"Code": "ExecutionAlreadyExists"}}, "StartExecution")
+        self.executions[name] = SimpleNamespace(id=json.loads(input)["id"], running=True, token=None, at=None, turn=0)
+
+    def describe_execution(self, executionArn):
+        if (execution := self.executions.get(executionArn.rsplit(":", 1)[1])) is None:
+            raise ClientError({"Error": {"Code": "ExecutionDoesNotExist"}}, "DescribeExecution")
+        return {"status": "RUNNING" if execution.running else "ABORTED"}
+
+    def send_task_success(self, taskToken, output):
+        waiting = [each for each in self.executions.values() if each.running and each.token == taskToken]
+        if not waiting:
+            raise ClientError({"Error": {"Code": "TaskTimedOut"}}, "SendTaskSuccess")
+        waiting[0].token = None
+
+    def send_message(self, QueueUrl, MessageBody):
+        self.queue.append(MessageBody)
+
+
+@cache
+def _client(service):
+    return boto3.client(service, region_name="eu-west-1")
+
+
+class World:
+    def __init__(self):
+        self.clock, self.machine, self.counter = Clock(), Machine(), itertools.count(1)
+        self.sites = {kind: AliasSite(self) if kind == "alias" else HttpSite(self, kind) for kind in KINDS}
+        self.outbound = lambda name, call: call()  # every ledger and controller call passes through this
+        self.functions = {"source": self._source, "workflow": lambda event: jobs.handle(self.gate("workflow"), event)}
+        self.told, self.raw = [], copy.deepcopy(CONFIG)
+        self.settings = _provision()
+        self.configure()
+
+    def configure(self, kind="lookup", team=None, **target):
+        """Deploy a changed policy."""
+        self.raw["teams"]["payments"] |= team or {}
+        self.raw["services"]["shop"]["targets"][f"prod/{kind}"] |= target
+        self.config = Config.model_validate(self.raw)
+        targets = self.config.services["shop"].targets
+        targets["prod/alias"] = targets["prod/alias"].but(health=targets["prod/dedup"].health)  # see make_world
+        self._gates = {}
+
+    def gate(self, role):
+        if role not in self._gates:
+            self._gates[role] = Gate(role, self.settings, self.config, session=self, clock=self.clock)
+        return self._gates[role]
+
+    def client(self, service, region_name=None, config=None, **keys):
+        if service == "lambda":
+            self.sites["alias"].invoke = self._invoke
+            return self.sites["alias"]
+        if service == "dynamodb":
+            db = _client(service)
+
+            def watched(name):
+                return lambda **arguments: self.outbound(name, lambda: getattr(db, name)(**arguments))
+
+            names = ("get_item", "batch_get_item", "transact_write_items")
+            return SimpleNamespace(get_paginator=db.get_paginator, **{name: watched(name) for name in names})
+        return self.machine if service in ("stepfunctions", "sqs") else _client(service)
+
+    @property
+    def caller(self):
+        return policy.caller_of(self.config, ARN)
+
+    def load(self, attempt_id):
+        return self.gate("workflow").load(attempt_id)
+
+    def attempt(self, attempt_id):
+        return self.load(attempt_id).attempt
+
+    def states(self, attempt_id):
+        return [(each.action, each.state) for each in self.load(attempt_id).operations]
+
+    def events(self, attempt_id):
+        return [event.kind for event in self.gate("api").ledger.events(attempt_id)]
+
+    def attested(self, kind="lookup", caller=None, **submission):
+        """A new attempt whose evidence is signed, as if its build had just passed."""
+        gate, target = self.gate("api"), f"shop/prod/{kind}"
+        change = propose.propose(gate, caller or self.caller, Submission(target=target, **submission))
+        code, commit = f"release {next(self.counter)}".encode(), change.attempt.source_commit
+        about = {"commit": commit, "artifact_digest": digest_of_bytes(code)}
+        evidence = Evidence.sign(
+            gate.evidence_keys.sign,
+            Provenance(service="shop", repository=change.attempt.repository, builder="test", **about),
+            [SuiteResult(name="unit", definition=gate.place(change).suites["unit"], counts=Counts(passed=1), **about)],
+        )
+        gate.bucket.write(artifact_key(about["artifact_digest"]), code)
+        gate.bucket.write(evidence_key(evidence.id), evidence.data)
+        change.amend(
+            candidate_artifact_digest=about["artifact_digest"],
+            ci_evidence_id=evidence.id,
+            ci_evidence_digest=evidence.digest(),
+        )
+        return gate.ledger.commit(change).id
+
+    def awaiting(self, kind="lookup", **submission):
+        attempt_id = self.attested(kind, **submission)
+        self.run()
+        assert self.attempt(attempt_id).status is Status.AWAITING_APPROVAL, self.attempt(attempt_id).reason
+        return attempt_id
+
+    def approve(self, attempt_id, person=OWNER):
+        offer = decide.offer(self.gate("console"), self.load(attempt_id), person)
+        action = offer.actions[0][0] if offer.actions else ""
+        return decide.approve(self.gate("console"), attempt_id, person, action, offer.proposal_digest)
+
+    def prepared(self, kind="lookup", attempt_id=None):
+        """An approved operation that the action Lambda has not seen yet. Returns its id."""
+        attempt_id = attempt_id or self.awaiting(kind)
+        self.approve(attempt_id)
+        self.run(act=False)
+        return self.load(attempt_id).operations[-1].operation_id
+
+    def canary(self, kind="lookup"):
+        """An attempt whose canary is VERIFIED and whose promotion awaits approval."""
+        self.approve(attempt_id := self.awaiting(kind))
+        self.run(40)
+        assert self.states(attempt_id)[0][1] == "VERIFIED"
+        return attempt_id
+
+    def released(self, kind="lookup"):
+        self.approve(attempt_id := self.canary(kind))
+        self.run(40)
+        assert self.attempt(attempt_id).status is Status.RELEASED
+        return attempt_id
+
+    def act(self, operation_id):
+        dispatch(self.gate("action"), operation_id)
+
+    def sweep(self):
+        return jobs.handle(self.gate("workflow"), {"job": "sweep"})
+
+    def step(self, name, act=True):
+        """One pass of the state machine's loop."""
+        execution = self.machine.executions[name]
+        event = {"job": "advance", "id": execution.id, "execution": name, "turn": execution.turn}
+        told = jobs.handle(self.gate("workflow"), event)
+        execution.turn, execution.running = told["turn"], execution.running and told["next"] != "done"
+        execution.at = self.clock() + timedelta(seconds=told["seconds"])
+        if told["next"] == "park":
+            execution.at, execution.token = None, f"token {next(self.counter)}"
+            job = {"job": "park", "id": execution.id, "version": told["version"], "token": execution.token}
+            self.machine.queue.append(json.dumps(job))
+        elif told["next"] == "action" and act:
+            self.act(told["operation_id"])
+        return told["next"]
+
+    def ready(self):
+        waiting = ((name, it) for name, it in self.machine.executions.items() if it.running and it.token is None)
+        return [name for name, it in waiting if it.at is None or it.at <= self.clock()]
+
+    def deliver(self):
+        while self.machine.queue:
+            record = {"messageId": "1", "body": self.machine.queue.pop(0)}
+            assert jobs.handle(self.gate("workflow"), {"Records": [record]}) == {"batchItemFailures": []}
+
+    def run(self, seconds=0, act=True):
+        """Let the executions work for so long. Without `act`, stop short of the action Lambda."""
+        end, turns = self.clock() + timedelta(seconds=seconds), 0
+        while True:
+            self.deliver()
+            if ready := self.ready():
+                assert (turns := turns + 1) < 50, "the workflow spins without waiting"
+                if self.step(ready[0], act) == "action" and not act:
+                    return
+                continue
+            if self.clock() >= end:
+                return
+            times = [it.at for it in self.machine.executions.values() if it.running and it.at and not it.token]
+            self.clock.now, turns = min([end, *times]), 0
+
+    def _invoke(self, FunctionName, Payload):
+        return {"Payload": io.BytesIO(json.dumps(self.functions[FunctionName](json.loads(Payload))).encode())}
+
+    def _source(self, event):
+        def pin(service, ref):
+            return {"commit": ref if len(ref) == 40 else f"{next(self.counter):040x}", "archive_key": "none"}
+
+        def compare(candidate, live_commit, released):
+            key, patch = f"diffs/{candidate['release_attempt_id']}", "@@ -1 +1 @@\n-TIMEOUT = 250\n+TIMEOUT = 400\n"
+            diff = Diff(
+                from_commit=live_commit or candidate["base_commit"],
+                to_commit=candidate["source_commit"],
+                against="live" if live_commit else "base",
+                files=(FileChange(path="app.py", change="modified", added=1, removed=1, patch=patch),),
+                full_patch_key=f"{key}.patch",
+            )
+            self.gate("source").bucket.write(f"{key}.patch", patch)
+            self.gate("source").bucket.write(key, diff.model_dump_json())
+            return key
+
+        return serve(event, {"pin": pin, "compare": compare, "pull_request": lambda candidate, link: None})
+
+
+def _provision():
+    for table, indexes in (("records", schema.RECORDS_INDEXES), ("operations", ())):
+        names = ["pk", "sk", *(name for index in indexes for name in index[1:])]
+        projection = {"ProjectionType": "INCLUDE", "NonKeyAttributes": list(schema.PROJECTED)}
+        described = [{"IndexName": it.name, "KeySchema": _keys(*it[1:]), "Projection": projection} for it in indexes]
+        _client("dynamodb").create_table(
+            TableName=table,
+            BillingMode="PAY_PER_REQUEST",
+            KeySchema=_keys("pk", "sk"),
+            AttributeDefinitions=[{"AttributeName": name, "AttributeType": "S"} for name in names],
+            **({"GlobalSecondaryIndexes": described} if indexes else {}),
+        )
+    _client("s3").create_bucket(Bucket="gate", CreateBucketConfiguration={"LocationConstraint": "eu-west-1"})
+    evidence, approval = (
+        _client("kms").create_key(KeyUsage="SIGN_VERIFY", KeySpec="ECC_NIST_P256")["KeyMetadata"]["Arn"] for _ in "ab"
+    )
+    return Settings(
+        stack="gate",
+        account="123456789012",
+        base_url="https://gate.example",
+        records_table="records",
+        operations_table="operations",
+        bucket="gate",
+        state_machine_arn="arn:aws:states:eu-west-1:123456789012:stateMachine:gate",
+        evidence_keys=evidence,
+        approval_keys=approval,
+        source_function="source",
+        attest_function="attest",
+        workflow_function="workflow",
+    )
+
+
+def _keys(partition, sort):
+    return [{"AttributeName": partition, "KeyType": "HASH"}, {"AttributeName": sort, "KeyType": "RANGE"}]
+
+
+@contextmanager
+def make_world():
+    with mock_aws(config={"core": {"reset_boto3_session": False}}), ExitStack() as stack:
+        world, observe = World(), AliasTarget.observe
+        alias = world.sites["alias"]
+        code = SimpleNamespace(request=lambda *a, **k: SimpleNamespace(data=alias.versions["$LATEST"][0]))
+        replacements = {
+            "controllers.http.pool_for": lambda url: world.sites[url.split("/")[2]].pool(),
+            "controllers.versions.pool_for": lambda url: code,
+            # The alias is judged by a flag, as the others are; the metrics have their own tests.
+            "controllers.alias.AliasTarget.observe": lambda self: observe(self).but(healthy=alias.healthy),
+            "workflow.errands.deliver": lambda gate, errand, attempt: world.told.append(errand.occasion) or errand,
+            "ledger.store.time": SimpleNamespace(sleep=lambda seconds: None),
+        }
+        for name, replacement in replacements.items():
+            stack.enter_context(mock.patch(f"releasegate.{name}", replacement))
+        yield world
