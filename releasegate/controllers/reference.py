@@ -224,7 +224,7 @@ class _Handler(BaseHTTPRequestHandler):
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m releasegate.controllers.reference",
-        description="A reference http controller on loopback. It asks for the bearer token in $CONTROLLER_TOKEN, if set.",
+        description="A reference http controller on loopback. $CONTROLLER_TOKEN, if set, is its bearer token.",
     )
     parser.add_argument("--guarantee", choices=get_args(Guarantee), default="lookup")
     parser.add_argument("--port", type=int, default=0, help="a free one by default")
