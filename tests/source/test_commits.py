@@ -25,7 +25,7 @@ def test_a_branch_is_read_afresh_and_an_earlier_pin_keeps_its_files(shop, reposi
 def test_unknown_and_ambiguous_refs_are_named(shop, repository):
     repository.git("tag", "main")
     repository.commit({})
-    with pytest.raises(BadInput, match="ambiguous.*refs/heads/main or refs/tags/main"):
+    with pytest.raises(BadInput, match=r"ambiguous.*refs/heads/main or refs/tags/main"):
         shop.pin("main")
     with pytest.raises(NotFound, match='"mian"; did you mean "main"'):
         shop.pin("mian")

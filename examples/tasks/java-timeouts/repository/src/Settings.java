@@ -1,0 +1,3 @@
+public final class Settings {
+    public static final int INVENTORY_TIMEOUT_MS = 250;
+}

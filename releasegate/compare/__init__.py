@@ -1,0 +1,1 @@
+"""Runs pinned tasks and drills across investigators, on a local stack of its own."""
