@@ -12,6 +12,7 @@ from releasegate.domain.config.build import Suite
 from releasegate.domain.verification import MAX_OUTPUT_BYTES, Run, suite_problem, tail
 from releasegate.errors import BadInput, Refused
 from releasegate.evidence import vault
+from releasegate.evidence.chain import read_evidence
 from releasegate.evidence.countersign import countersign
 from releasegate.evidence.junit import Report, read_reports
 from releasegate.evidence.outcome import Outcome
@@ -33,8 +34,10 @@ def carry_over(gate: Gate, attempt: Attempt, place: Place) -> Outcome:
     Few builds are reproducible, and a target may require the very artifact that another one released.
     """
     earlier = gate.load(attempt.retry_of or "").attempt
-    provenance = _pinned(gate, earlier) if earlier.ci_evidence_id else None
-    if provenance is None or any(getattr(provenance, name) != it for name, it in _recipe(attempt, place).items()):
+    if earlier.ci_evidence_id is None:
+        return Outcome()
+    provenance = read_evidence(gate.bucket, earlier.ci_evidence_id).verified(gate.evidence_keys).provenance
+    if any(getattr(provenance, name) != it for name, it in _recipe(attempt, place).items()):
         return Outcome()
     gate.bucket.write(_pin_key(attempt), provenance.model_dump_json().encode())
     return pin(gate, attempt, place)

@@ -107,7 +107,7 @@ def _check_timestamped(material: Json, envelope: Envelope, certificate: x509.Cer
     if signed_at is None:
         raise ValueError("no trusted timestamp authority vouches for its signature")
     if (
-        x509.ExtendedKeyUsageOID.CODE_SIGNING
+        x509.oid.ExtendedKeyUsageOID.CODE_SIGNING
         not in certificate.extensions.get_extension_for_class(x509.ExtendedKeyUsage).value
     ):
         raise ValueError("its certificate is not for signing code")

@@ -34,7 +34,7 @@ class Report:
 
     @property
     def counts(self) -> Counts:
-        return Counts(**Counter(case.result for case in self.cases))
+        return Counts.model_validate(Counter(case.result for case in self.cases))
 
     def names(self, *results: Result) -> list[str]:
         return [case.name for case in self.cases if case.result in results]

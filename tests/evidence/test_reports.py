@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from releasegate.domain.verification import Counts, suite_problem
+from releasegate.errors import BadInput
+from releasegate.evidence.junit import read_reports
+
+REPORT = '<?xml version="1.0" encoding="{}"?>\n<testsuite>\n<testcase classname="t" name="café"/>\n</testsuite>\n'
+
+
+def test_real_reports_give_their_expected_counts(shared_data, command):
+    expected = json.loads((shared_data / "junit/expected.json").read_text())["reports"]
+    assert len(expected) > 20
+    for name, answer in expected.items():
+        done = command("evidence", "tests", shared_data / "junit" / name, "--json")
+        if "reject" in answer:
+            assert (done.code, name in done.err) == (2, True)
+        else:
+            assert done.json == {kind: answer[kind] for kind in Counts.model_fields}, name
+            assert done.code == (0 if answer["passed"] and not answer["failed"] + answer["errored"] else 1), name
+
+
+@pytest.mark.parametrize(
+    ("declared", "saved"),
+    [("utf-8", "utf-8-sig"), ("utf-8", "utf-16"), ("utf-16", "utf-8"), ("utf-16", "utf-16-be"), ("latin-1", "latin-1")],
+)
+def test_a_report_reads_the_same_however_it_was_saved(declared, saved):
+    data = REPORT.format(declared).replace("\n", "\r\n").encode(saved)
+    assert read_reports({"r.xml": data}).names("passed") == ["t::café"]
+
+
+@pytest.mark.parametrize(
+    ("text", "failing"),
+    [
+        ('<testsuite xmlns="urn:x"><testcase name="a"><failure/></testcase></testsuite>', ["a"]),
+        ('<testsuite><testcase name="a" status="failed"/></testsuite>', ["a"]),
+        ('<testsuite name="load"><error>cannot import</error><testcase name="a"/></testsuite>', ["load"]),
+        ('<testsuite><testcase name="a"><flakyFailure/></testcase></testsuite>', []),
+    ],
+)
+def test_failures_are_found_where_runners_put_them(text, failing):
+    assert read_reports({"r.xml": text.encode()}).failing == failing
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b'<!DOCTYPE t [<!ENTITY a "b">]><testsuite>&a;</testsuite>', "entities"),
+        (b"", "empty"),
+        (REPORT.format("utf-8").encode("latin-1"), "not UTF-8"),
+    ],
+)
+def test_an_unreadable_report_is_refused_with_its_cause(data, cause):
+    with pytest.raises(BadInput, match=f"r.xml: .*{cause}"):
+        read_reports({"r.xml": data})
+
+
+def test_a_report_past_the_limit_is_refused(command, tmp_path):
+    with (tmp_path / "big.xml").open("wb") as file:
+        file.truncate(50_000_001)
+    assert command("evidence", "tests", tmp_path / "big.xml", "--json").json["error"]["code"] == "too_large"
+
+
+def test_a_suite_needs_exit_0_a_pass_no_failure_and_its_named_cases():
+    assert suite_problem(None, Counts(passed=1, skipped=3), [], ["a"], ["a"]) is None
+    assert suite_problem("exit 1", Counts(passed=1), [], ["a"], []) == "exit 1"
+    assert suite_problem(None, Counts(skipped=2), [], [], []) == "no test passed (2 skipped)"
+    assert suite_problem(None, Counts(passed=1, errored=1), ["b"], ["a"], []) == "1 test failed: b"
+    assert "must_pass names b" in suite_problem(None, Counts(passed=1, skipped=1), [], ["a"], ["b"])

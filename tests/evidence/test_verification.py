@@ -1,0 +1,251 @@
+"""From a commit to evidence, with real runs."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from botocore.exceptions import ClientError
+
+from releasegate.aws.bucket import artifact_key
+from releasegate.build import service as build_service
+from releasegate.build.job import job_for
+from releasegate.build.script import JOB_DIGEST, JOB_URL
+from releasegate.build.spec import buildspec
+from releasegate.domain.approval import Proposal
+from releasegate.domain.attempt import Status
+from releasegate.domain.model import digest_of_bytes
+from releasegate.domain.verification import MAX_OUTPUT_BYTES, Counts
+from releasegate.errors import Refused
+from releasegate.evidence.chain import Evidence, check_evidence, evidence_key, read_evidence
+from releasegate.usecases.verify import advance_verification, cancel_verification
+from tests.support.signing import Signer
+
+APP = digest_of_bytes(b"the app")
+FAILING = '<testsuite><testcase classname="t" name="key"><failure>250 is not 400</failure></testcase></testsuite>'
+
+
+def report(text):
+    return {"commands": [f"echo '{text}' > out/unit.xml"]}
+
+
+def test_a_passing_commit_gets_evidence_that_binds_it(shop):
+    attempt = shop.verify()
+    assert (attempt.status, attempt.candidate_artifact_digest) == (Status.VERIFYING, APP)
+    assert shop.gate.bucket.read(artifact_key(APP)) == b"the app"
+    assert shop.runs == 2
+    assert "signature=" not in attempt.model_dump_json()
+    data, keys = shop.gate.bucket.read(evidence_key(attempt.ci_evidence_id)), shop.gate.evidence_keys
+    proposal = Proposal.model_construct(**dict(attempt))
+    provenance, (suite,) = check_evidence(data, keys, proposal, shop.place)
+    assert provenance.environment.sandbox == ("bubblewrap" if shop.runner.sandboxed else "none")
+    assert suite.counts == Counts(passed=2)
+
+    def refusal(data=data, **changes):
+        with pytest.raises(Refused) as caught:
+            check_evidence(data, keys, proposal.but(**changes), shop.place)
+        return caught.value.code
+
+    for field in ("repository", "source_commit", "candidate_artifact_digest", "ci_evidence_digest"):
+        assert refusal(**{field: "another"}) == "evidence_mismatch"
+    forged = Evidence.sign(Signer(1).sign, provenance, [suite])
+    assert refusal(forged.data, ci_evidence_digest=forged.digest()) == "bad_signature"
+    for results, code in (([], "suite_missing"), ([suite.but(commit="d" * 40)], "evidence_mismatch")):
+        spliced = Evidence.sign(keys.sign, provenance, results)
+        assert refusal(spliced.data, ci_evidence_digest=spliced.digest()) == code
+    foreign = Evidence.sign(keys.sign, provenance.but(service="other"), [suite])
+    assert refusal(foreign.data, ci_evidence_digest=foreign.digest()) == "evidence_mismatch"
+    shop.configure(suite={"must_pass": ["t::key", "t::new"]})
+    assert refusal() == "suite_changed"
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"suite": report(FAILING)}, 'suite "unit": 1 test failed: t::key'),
+        ({"suite": {"commands": ["cp passing.xml out/unit.xml", "exit 3"]}}, "`exit 3` ended with exit status 3"),
+        ({"suite": {"commands": ["cp passing.xml out/unit.xml", "false | cat"]}}, "exit status 1"),
+        ({"suite": report('<testsuite tests="9"/>')}, "no test case"),
+        ({"suite": report("<testsuite><testcase")}, "out/unit.xml: not well-formed"),
+        ({"suite": {"must_pass": ["t::absent"]}}, "must_pass names t::absent"),
+        ({"suite": {"commands": ["true"]}}, "wrote no report"),
+        ({"build": {"commands": ["true"]}}, "made no file out/app"),
+        ({"build": {"commands": ["ln -s /etc/passwd out/app"]}}, "leads out of the repository"),
+        ({"path": "absent"}, "no folder absent"),
+    ],
+)
+def test_a_bad_run_fails_with_its_cause_whatever_the_tree_claims(shop, settings, cause):
+    attempt = shop.verify({"out/stale.xml": shop.passing, "out/app": "committed"}, **settings)
+    assert attempt.status is Status.VERIFICATION_FAILED
+    assert cause in attempt.reason
+    assert attempt.ci_evidence_id is attempt.candidate_artifact_digest is None
+
+
+def test_failing_tests_are_named_with_a_bounded_tail_of_output(shop):
+    progress = shop.verify(suite={"commands": ["seq 200000", *report(FAILING)["commands"]]}).verification
+    assert progress.failing == ("t::key",)
+    assert "200000" in progress.output
+    assert "250 is not 400" in progress.output
+    assert len(progress.output.encode()) <= MAX_OUTPUT_BYTES
+
+
+def test_suites_get_the_pinned_bytes_and_nothing_else_of_the_build(shop):
+    shop.configure(
+        path="svc",
+        build={"commands": ["mkdir out", "cp ../app.txt out/app", "touch leftover"]},
+        suite={"commands": ["grep -x 'the app' out/app", "test ! -e leftover", "echo x > out/app", "cp ../*.xml out"]},
+    )
+    attempt_id = shop.propose({"svc/readme": ""})
+    shop.step(attempt_id)
+    shop.idle()
+    shop.step(attempt_id)
+    uploads = shop.gate.bucket.s3.list_objects_v2(Bucket="files", Prefix=f"runs/{attempt_id}/")["Contents"]
+    (upload,) = (each["Key"] for each in uploads if each["Key"].endswith("/artifact"))
+    shop.gate.bucket.write(upload, b"swapped after the pin")
+    shop.idle()
+    assert shop.finish(attempt_id).candidate_artifact_digest == APP
+    assert shop.gate.bucket.read(artifact_key(APP)) == b"the app"
+
+
+def test_a_crash_before_the_commit_starts_no_second_run(shop):
+    attempt_id = shop.propose()
+    advance_verification(shop.gate, shop.gate.load(attempt_id))
+    assert shop.finish(attempt_id).candidate_artifact_digest == APP
+    assert shop.runs == 2
+
+
+def test_a_run_forgotten_for_long_is_replaced_by_one_with_files_of_its_own(shop):
+    attempt_id = shop.propose()
+    forgotten = shop.gate.load(attempt_id)
+    advance_verification(shop.gate, forgotten)
+    shop.skew = timedelta(minutes=6)
+    attempt = shop.finish(attempt_id)
+    ids = [each.verification.build.run_id for each in (forgotten.attempt, attempt)]
+    assert len({run.variable(JOB_URL).partition("?")[0] for run in build_service.look_up(shop.gate, ids).values()}) == 2
+    assert attempt.candidate_artifact_digest == APP
+
+
+def test_attest_refuses_a_run_that_had_other_commands(shop):
+    shop.configure(build={"commands": ["mkdir out", "echo other > out/app"]})
+    shop.step(attempt_id := shop.propose())
+    shop.idle()
+    shop.configure()
+    assert "not started with the configured commands" in shop.finish(attempt_id).reason
+
+
+@pytest.mark.parametrize(
+    ("what", "override"),
+    [
+        ("script", {"buildspec": '{"phases": {"build": {"commands": ["true"]}}}'}),
+        ("script", {"other_sources": True}),
+        ("project", {"project": "gate-other"}),
+        ("image", {"compute": "LINUX_CONTAINER", "image": "someone/else"}),
+        ("variables", {"variables": (build_service.Variable(name="BASH_ENV", value="x"),)}),
+    ],
+)
+def test_attest_refuses_a_run_with_overrides(shop, monkeypatch, what, override):
+    shop.step(attempt_id := shop.propose())
+    shop.idle()
+    real = build_service.look_up
+    monkeypatch.setattr(build_service, "look_up", lambda *it: {k: v.but(**override) for k, v in real(*it).items()})
+    assert f"not started with the configured {what}" in shop.finish(attempt_id).reason
+
+
+def test_attest_refuses_another_attempts_run_and_a_build_offered_as_a_suite(shop):
+    good = shop.verify().verification
+    borrower = shop.propose(verification=good.but(phase="building", build=good.build.but(state="finished")))
+    assert "not started with the configured job" in shop.finish(borrower).reason
+
+    shop.step(attempt_id := shop.propose())
+    shop.idle()
+    shop.step(attempt_id)
+    change = shop.gate.load(attempt_id)
+    progress = change.attempt.verification
+    change.amend(verification=progress.but(suites=(progress.build.but(name="unit", state="finished"),)))
+    shop.gate.ledger.commit(change)
+    assert "not started with the configured suite" in shop.finish(attempt_id).reason
+
+
+def test_polling_slows_down_and_gives_up(shop):
+    shop.configure(build={"commands": ["sleep 600"]})
+    attempt_id, pauses = shop.propose(), []
+    for seconds in (0, 100, 1000):
+        shop.skew = timedelta(seconds=seconds)
+        pauses.append(shop.step(attempt_id))
+    assert pauses[0] == 1 < pauses[1] < pauses[2] == 30
+    shop.skew = timedelta(hours=2)
+    assert "timed out" in shop.finish(attempt_id).reason
+    shop.idle()
+    assert not shop.runner._active
+
+
+def test_cancelling_stops_the_run(shop):
+    shop.configure(build={"commands": ["sleep 600"]})
+    shop.step(attempt_id := shop.propose())
+    cancel_verification(shop.gate, change := shop.gate.load(attempt_id))
+    shop.idle()
+    assert shop.runner.record(change.attempt.verification.build.run_id)["buildStatus"] == "STOPPED"
+
+
+def test_a_run_that_the_service_lost_is_started_again(shop):
+    shop.step(attempt_id := shop.propose())
+    shop.idle()
+    shop.runner._save(
+        shop.runner.record(shop.gate.load(attempt_id).attempt.verification.build.run_id)
+        | {"buildStatus": "IN_PROGRESS"}
+    )
+    attempt = shop.finish(attempt_id)
+    assert (attempt.candidate_artifact_digest, attempt.verification.build.tries) == (APP, 2)
+
+
+def test_a_full_account_delays_the_build(shop, monkeypatch):
+    def full(**request):
+        raise ClientError({"Error": {"Code": "AccountLimitExceededException"}}, "StartBuild")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shop.gate.client("codebuild"), "start_build", full)
+        assert shop.step(attempt_id := shop.propose()) == 1
+    assert shop.finish(attempt_id).candidate_artifact_digest == APP
+
+
+def test_a_retry_runs_new_suites_on_the_same_bytes_unless_the_build_changed(shop):
+    unrepeatable = {"commands": ["mkdir out", "echo $RANDOM$RANDOM$RANDOM > out/app"]}
+    first = shop.verify(build=unrepeatable)
+    shop.configure(build=unrepeatable, suite={"must_pass": ["t::other"]})
+    second = shop.finish(shop.propose(retry_of=first.release_attempt_id))
+    assert second.candidate_artifact_digest == first.candidate_artifact_digest
+    assert read_evidence(shop.gate.bucket, second.ci_evidence_id).claims.suites[0].definition.must_pass == ("t::other",)
+    shop.configure()
+    assert shop.finish(shop.propose(retry_of=first.release_attempt_id)).candidate_artifact_digest == APP
+
+
+def test_the_buildspecs_own_command_builds_and_masks_secrets(shop, tmp_path):
+    shop.configure(
+        build={"commands": ["echo $TOKEN", "env", "mkdir out", "cp app.txt out/app"], "secrets": {"TOKEN": "npm"}}
+    )
+    bucket, attempt = shop.gate.bucket, shop.gate.load(shop.propose()).attempt
+    job = job_for(bucket, attempt, shop.place.service, "runs/spec", None, None).model_dump_json().encode()
+    bucket.write("runs/spec/job.json", job)
+    environment = {
+        "PATH": os.pathsep.join((str(Path(sys.executable).parent), os.defpath)),
+        "TOKEN": "hunter2",
+        JOB_URL: bucket.download_url("runs/spec/job.json"),
+        JOB_DIGEST: digest_of_bytes(job),
+    }
+    (line,) = json.loads(buildspec())["phases"]["build"]["commands"]
+    done = subprocess.run(["sh", "-c", line], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert bucket.read("runs/spec/artifact") == b"the app"
+    output = zipfile.ZipFile(io.BytesIO(bucket.read("runs/spec/result.zip"))).read("output").decode()
+    assert "TOKEN=***" in output
+    assert "hunter2" not in output
+    assert "signature=" not in output
+
+    bucket.write("runs/spec/job.json", job.replace(b"app.txt", b"app.exe"))
+    done = subprocess.run(["sh", "-c", line], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, "does not have the digest" in done.stderr) == (1, True)
