@@ -71,11 +71,20 @@ class Job:
         secret = boto3.client("secretsmanager").get_secret_value(SecretId=self.model.api_key_secret)
         return str(secret["SecretString"]).strip()
 
-    def before_model(self) -> None:
-        """Raises `Halted` if the budget is spent or the lease is lost; counts a turn otherwise."""
+    def name_session(self, provider_session_id: str) -> None:
+        """Record the id that a managed loop gave its own session, so that the task can be found by it."""
+        self._reporter.provider_session_id = provider_session_id
+        self._reporter.send()
+
+    def check(self) -> None:
+        """Raises `Halted` if the budget is spent or the lease is lost."""
         self._reporter.check()
         if spent := self._assignment.budget.spent(self._reporter.usage):
             raise self._reporter.halt(Halted(spent))
+
+    def before_model(self) -> None:
+        """Checks, then counts a turn."""
+        self.check()
         self._reporter.count(turns=1)
         self._reporter.send()
 

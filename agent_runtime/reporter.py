@@ -26,6 +26,7 @@ class Reporter:
         self.usage = assignment.usage
         self.halted: Halted | None = None  # kept here, because frameworks swallow what a tool raises
         self.versions: dict[str, str] | None = None
+        self.provider_session_id: str | None = None
         self._lock = threading.RLock()
         self._steps: list[Step] = []
         self._steps_sent = 0
@@ -81,6 +82,7 @@ class Reporter:
                 steps=tuple(self._steps),
                 saved=self._saves > self._saves_sent,
                 versions=self.versions,
+                provider_session_id=self.provider_session_id,
                 ending=ending,
             )
             save_url = self._gateway.report(report).save_url

@@ -56,13 +56,14 @@ def _investigate(
         job = Job(assignment, toolbox, saved, reporter)
         try:
             answer, error = investigator.investigate(job), None
+        except Unreachable:
+            job.checkpoint()
+            raise
         except Exception as fault:  # frameworks wrap and rename whatever goes wrong within them
-            answer, error = "", f"{assignment.investigator} stopped: {_root_cause(fault)}"
+            answer, error = "", f"{assignment.investigator} stopped: {_cause(fault)}"
         job.checkpoint()
     return answer, str(reporter.halted) if reporter.halted else error
 
 
-def _root_cause(fault: BaseException) -> str:
-    if type(fault).__name__ == "EventLoopException" and fault.__cause__:
-        fault = fault.__cause__
+def _cause(fault: BaseException) -> str:
     return str(fault) if isinstance(fault, ReleaseGateError) else f"{type(fault).__name__}: {fault}"

@@ -10,7 +10,7 @@ from strands.storage import LocalFileStorage
 from strands.tools.executors import SequentialToolExecutor
 from strands.tools.tools import PythonAgentTool
 from strands.types.content import Message
-from strands.types.exceptions import MaxTokensReachedException
+from strands.types.exceptions import EventLoopException, MaxTokensReachedException
 from strands.types.tools import ToolResult, ToolUse
 
 from agent_runtime.investigators.strands_models import model_for, retry_strategy
@@ -53,6 +53,8 @@ def investigate(job: Job) -> str:
             return str(agent(prompt)).strip()
         except MaxTokensReachedException:
             prompt = _CUT_SHORT
+        except EventLoopException as error:
+            raise error.original_exception from None
 
 
 def _last_words(message: Message) -> str | None:

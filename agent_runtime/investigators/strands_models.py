@@ -6,6 +6,7 @@ from typing import Any
 
 from botocore.config import Config
 from botocore.exceptions import ClientError, HTTPClientError
+from botocore.exceptions import ConnectionError as NoConnection
 from strands import ExponentialBackoff, ModelRetryStrategy
 from strands.models import BedrockModel, Model
 from strands.types.content import Messages
@@ -41,7 +42,7 @@ def retry_strategy() -> ModelRetryStrategy:
         def is_retryable(self, exception: Exception) -> bool:
             if isinstance(exception, ClientError) and exception.response["Error"]["Code"].lower() in _PASSING:
                 return True
-            broken = isinstance(exception, HTTPError | HTTPClientError) or getattr(exception, "status_code", 0) >= 500
+            broken = isinstance(exception, HTTPError | HTTPClientError | NoConnection)
             return broken or super().is_retryable(exception)
 
     return Retries(max_attempts=9, backoff=ExponentialBackoff(base_delay=1, max_delay=60))
@@ -81,9 +82,17 @@ def _tokens(messages: Messages, events: list[StreamEvent]) -> tuple[int, int, in
 
 
 def _openai(job: Job, limits: Any) -> Model:
+    import openai
     from strands.models.openai import OpenAIModel
 
     class Compatible(OpenAIModel):
+        async def stream(self, *arguments: Any, **options: Any) -> AsyncGenerator[StreamEvent, None]:
+            try:
+                async for event in super().stream(*arguments, **options):
+                    yield event
+            except (openai.APIConnectionError, openai.InternalServerError) as error:
+                raise ModelNetworkException(f"{base_url}: {error}") from error
+
         def format_chunk(self, event: dict[str, Any], **kwargs: Any) -> StreamEvent:
             # "end_turn" is no finish_reason of OpenAI's: Strands puts it in when the stream ended without one.
             if event["chunk_type"] == "message_stop" and event["data"] == "end_turn":

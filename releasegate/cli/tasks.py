@@ -86,7 +86,7 @@ def render_task(view: TaskView, steps: bool = True) -> None:
             "",
             view.scripted and "A scripted model: its tool calls are really run, and show nothing of an agent's skill.",
         ),
-        ("Session", view.session_id),
+        ("Session", ", ".join(filter(None, (view.session_id, view.provider_session_id)))),
         ("Used", f"{usage.tokens:,} tokens, {usage.turns} turns, {usage.tool_calls} tool calls, {usage.seconds:.0f} s"),
         *(("Prompt", prompt.text[:500]) for prompt in view.prompts),
         ("It claims", view.answer),

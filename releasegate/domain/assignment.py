@@ -62,6 +62,7 @@ class Report(Model):
     steps: tuple[Step, ...] = Field((), max_length=MAX_STEPS_PER_REPORT)
     saved: bool = False  # this worker has uploaded its state since its last report
     versions: dict[_Short, _Short] | None = Field(None, max_length=20)
+    provider_session_id: str | None = Field(None, max_length=256)
     ending: Ending | None = None
 
 

@@ -140,6 +140,7 @@ class Task(Model):
     launches: int = 0
     idle_launches: int = 0  # in a row, with no new checkpoint
     session_id: str | None = None
+    provider_session_id: str | None = None  # a managed loop's own
     lease: Lease | None = None
     saved_by: int | None = None  # the launch whose saved state is the latest
     saved_at: AwareDatetime | None = None
@@ -225,6 +226,7 @@ class TaskView(View):
     scripted: bool  # then the result says nothing about an agent's skill
     versions: dict[str, str]
     session_id: str | None
+    provider_session_id: str | None
     launches: int
     usage: Usage
     created_at: AwareDatetime

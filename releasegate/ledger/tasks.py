@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import Literal
 
 from releasegate.domain import ids
+from releasegate.domain.model import Model
 from releasegate.domain.task import Step, Task
 from releasegate.errors import NotFound
 from releasegate.ledger import store as db
@@ -16,6 +18,11 @@ def no_such_task(any_id: str) -> NotFound:
     return NotFound(f'no task "{any_id[:100]}"')
 
 
+class _Pointer(Model):
+    format: Literal[1] = 1
+    task_id: str
+
+
 class Tasks:
     def __init__(self, ledger: Ledger) -> None:
         self._store, self._table = ledger.store, ledger.records
@@ -25,7 +32,7 @@ class Tasks:
 
     def load(self, any_id: str, teams: frozenset[str] | None = None) -> Task:
         """By task or session id. With `teams`, another team's task does not exist."""
-        task_id = ids.task_of(any_id)
+        task_id = ids.task_of(any_id) or self._by_provider_session(any_id, teams or frozenset())
         task = self.find(task_id) if task_id else None
         if task is None or (teams is not None and task.team not in teams):
             raise no_such_task(any_id)
@@ -42,6 +49,17 @@ class Tasks:
             ),
         )
         return task.but(version=task.version + 1)
+
+    def index_provider_session(self, task: Task) -> None:
+        key = self._session_key(task.team, task.provider_session_id or "")
+        self._store.write(db.put(key, _Pointer(task_id=task.task_id)))
+
+    def _by_provider_session(self, session_id: str, teams: frozenset[str]) -> str | None:
+        pointers = (self._store.get(_Pointer, self._session_key(team, session_id)) for team in sorted(teams))
+        return next((pointer.task_id for pointer in pointers if pointer), None)
+
+    def _session_key(self, team: str, session_id: str) -> Key:
+        return Key(self._table, f"session#{team}#{session_id[:256]}", "session")
 
     def steps(self, task_id: str) -> list[Step]:
         return self._store.under(Step, Key(self._table, task_id, "step#"))
