@@ -13,6 +13,7 @@ from infra.dependencies import AWS
 from infra.grants import TRACE
 from infra.names import arn, secret_arns
 from infra.roles import Allow, make_role
+from releasegate.domain.config.agent import Agent
 
 
 class AgentRuntime(Construct):
@@ -21,7 +22,13 @@ class AgentRuntime(Construct):
         kind, name = agentcore.CfnRuntime, context.names.agent_runtime
         code = Asset(self, "Code", path=str(bundle))
         role = make_role(
-            self, context, "bedrock-agentcore", _grants(context), name="agent", source_arn=arn("bedrock-agentcore", "*")
+            self,
+            context,
+            "bedrock-agentcore",
+            _grants(context) + _managed_loops(context.config.agent),
+            name="agent",
+            source_arn=arn("bedrock-agentcore", "*"),
+            attached=context.config.stack.agent_policies,
         )
         self.role_arn = role.attr_arn
         runtime = kind(
@@ -55,6 +62,7 @@ def _grants(context: Context) -> list[Allow]:
     models = [
         f"arn:{Aws.PARTITION}:bedrock:*::foundation-model/*",
         arn("bedrock", "inference-profile/*"),
+        arn("bedrock", "project/default"),  # for Bedrock's OpenAI-compatible routes
         arn("bedrock", "application-inference-profile/*"),
     ]
     return [
@@ -64,3 +72,16 @@ def _grants(context: Context) -> list[Allow]:
         Allow(["bedrock:InvokeModel", "bedrock:InvokeModelWithResponseStream"], models),
         Allow(["secretsmanager:GetSecretValue"], secret_arns([context.config.agent.api_key_secret])),
     ]
+
+
+def _managed_loops(agent: Agent) -> list[Allow]:
+    options = {name: agent.options.get(name, {}) for name in agent.enabled}
+    grants = []
+    if harness := options.get("agentcore-harness", {}).get("harness_arn"):
+        actions = ["bedrock-agentcore:InvokeHarness", "bedrock-agentcore:InvokeAgentRuntime"]
+        grants.append(Allow(actions, [harness, f"{harness}/harness-endpoint/*"]))
+    if session_role := options.get("bedrock-managed-agents", {}).get("role_arn"):
+        # The preview's own actions are not in IAM's reference yet; they come through stack.agent_policies.
+        to_bedrock = {"StringEquals": {"iam:PassedToService": "bedrock-mantle.amazonaws.com"}}
+        grants.append(Allow(["iam:PassRole"], [session_role], to_bedrock))
+    return grants

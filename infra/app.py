@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from aws_cdk import App, CliCredentialsStackSynthesizer
 
 from infra.bundles import Bundles, bundles_for_aws, bundles_for_emulator
+from infra.nag import acknowledge_exceptions
 from infra.stack import GateStack
 from releasegate.config_file import load_config
 from releasegate.domain.config import Config
@@ -18,7 +19,9 @@ from releasegate.local.adaptation import for_local
 def build_app(config: Config, bundles: Bundles, *, local: bool = False, out_dir: Path | None = None) -> App:
     app = App(outdir=out_dir and str(out_dir), analytics_reporting=False, stack_traces=False, tree_metadata=False)
     # The emulator cannot assume the bootstrap roles. The resources are the same with either synthesizer.
-    GateStack(app, config, bundles, synthesizer=CliCredentialsStackSynthesizer() if local else None)
+    stack = GateStack(app, config, bundles, synthesizer=CliCredentialsStackSynthesizer() if local else None)
+    if not local:
+        acknowledge_exceptions(stack)
     return app
 
 

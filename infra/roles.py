@@ -40,6 +40,7 @@ def make_role(
     name: str | None = None,
     source_arn: str | None = None,
     emulator_grants: Sequence[Allow] = (),
+    attached: Sequence[str] = (),
 ) -> iam.CfnRole:
     """`source_arn` limits the resources on whose behalf `service` may assume the role."""
     trust: dict[str, Any] = {"Effect": "Allow", "Action": "sts:AssumeRole"}
@@ -63,7 +64,7 @@ def make_role(
         role_name=name and context.names.role(name),
         assume_role_policy_document=document([trust]),
         policies=[iam.CfnRole.PolicyProperty(policy_name="gate", policy_document=document(inline + extra))],
-        managed_policy_arns=managed or None,
+        managed_policy_arns=[*managed, *(context.engine.text(aws=policy) for policy in attached)] or None,
         permissions_boundary=_boundary(context),
     )
 

@@ -21,7 +21,7 @@ _FREE_TEXT |= {"key", "trusted_root", "requests", "errors", "latency", "dimensio
 
 
 def check_ready(config: Config) -> None:
-    if faults := [*_bad_values(config), *_bad_services(config)]:
+    if faults := [*_bad_values(config), *_bad_services(config), *_missing_rights(config)]:
         lines = "\n".join(f"  {fault}" for fault in faults)
         raise BadInput(f"the configuration is not ready for AWS (`local up` takes it as it is):\n{lines}", "not_ready")
 
@@ -51,6 +51,11 @@ def _bad_services(config: Config) -> Iterator[str]:
             place.target.health.check_on_aws()
         except ValueError as error:
             yield f"{place.name}: {error}"
+
+
+def _missing_rights(config: Config) -> Iterator[str]:
+    if "bedrock-managed-agents" in config.agent.enabled and not config.stack.agent_policies:
+        yield "stack.agent_policies: bedrock-managed-agents needs a policy that allows the preview's session calls"
 
 
 def _strings(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from infra.archive import write_zip
+from infra.bundles import Bundles
 from releasegate.config_file import load_config
 from tests.support.programs import need
 from tests.support.template import Deployed
@@ -15,15 +17,15 @@ def config():
 
 @pytest.fixture(scope="session")
 def synthesize(tmp_path_factory):
-    """Gives the file of a configuration's template. The bundles hold no packages, which changes only their keys."""
+    """Gives the file of a configuration's template. One empty zip stands for every bundle."""
     need("node")
+    empty = write_zip(tmp_path_factory.mktemp("bundles") / "empty.zip", {"README": b""})
 
     def make(config, local=False, prepare=lambda app: None):
         from infra.app import build_app
-        from infra.bundles import bundles_for_emulator
 
         folder = tmp_path_factory.mktemp("assembly")
-        app = build_app(config, bundles_for_emulator(config, folder), local=local, out_dir=folder)
+        app = build_app(config, Bundles(empty, empty, empty), local=local, out_dir=folder)
         prepare(app)
         app.synth()
         return folder / f"{config.stack.name}.template.json"

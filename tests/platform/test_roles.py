@@ -1,6 +1,7 @@
 """The role table of docs/security.md, put to an IAM policy simulator."""
 
 import json
+import re
 from itertools import product
 
 import pytest
@@ -109,6 +110,21 @@ def test_the_agent_and_the_build_have_no_right_in_any_service_that_holds_the_gat
             actions = [action for it in policies for statement in it["Statement"] for action in statement["Action"]]
             services = {action.partition(":")[0] for action in actions}
             assert services <= {"logs", "secretsmanager", *(("xray", "bedrock") if name == "agent" else ("ecr", "ec2"))}
+
+
+def test_only_these_actions_are_allowed_on_every_resource(aws):
+    statements = [it for _, policies in policies_by_role(aws).values() for each in policies for it in each["Statement"]]
+    anywhere = {action for it in statements if "*" in it["Resource"] for action in it["Action"]}
+    required = (
+        r"xray:(Put|GetSampling)\w+|logs:\w+(LogDeliver(y|ies)|ResourcePolic(y|ies))|ec2:(Describe\w+|\w+Interface)"
+    )
+    assert {action for action in anywhere if not re.fullmatch(required, action)} == {
+        "cloudwatch:DescribeAlarms",
+        "cloudwatch:GetMetricData",
+        "ecr:GetAuthorizationToken",
+        "logs:DescribeLogGroups",
+        "states:SendTaskSuccess",
+    }
 
 
 def test_a_role_with_every_right_can_neither_sign_nor_use_the_target_roles(aws, far):

@@ -9,8 +9,10 @@ from releasegate.deployment.target_roles import target_template
 from releasegate.domain.config.sign_in import SignIn
 from releasegate.domain.config.stack import RestoredTables, Stack
 from releasegate.settings import Settings
-from tests.support.iam import policies_by_role
+from tests.support.iam import allowed, policies_by_role
 from tests.support.template import Deployed
+
+HARNESS = "arn:aws:bedrock-agentcore:ap-southeast-2:210987654321:harness/coder-0123456789"
 
 
 def environments(deployed):
@@ -27,6 +29,21 @@ def test_cfn_lint_passes_on_the_stack_and_on_the_target_template(template_file, 
 
     for text in (template_file.read_text(), json.dumps(target_template(config, "310987654321", "1" * 12, "eu-west-1"))):
         assert [f"{it.rule.id} {it.path} {it.message}" for it in lint(text, regions=["eu-west-1"])] == []
+
+
+def test_cdk_nag_passes_and_would_fail_on_a_new_wildcard(synthesize, config, monkeypatch):
+    from aws_cdk import Validations
+    from cdk_nag import AwsSolutionsChecks
+
+    from infra import nag
+
+    def with_rules(app):
+        Validations.of(app).add_plugins(AwsSolutionsChecks(app))
+
+    assert synthesize(config, prepare=with_rules).exists()
+    monkeypatch.setattr(nag, "WILDCARDS", dict(list(nag.WILDCARDS.items())[:-1]))
+    with pytest.raises(RuntimeError, match=r"AwsSolutions-IAM5.*execute-api"):
+        synthesize(config, prepare=with_rules)
 
 
 def test_every_setting_reaches_a_lambda_and_nothing_else_does(template):
@@ -147,7 +164,9 @@ def changed(synthesize, config):
     restored = RestoredTables(records="old-records", operations="old-operations")
     stack = Stack(name="g" * 32, key_generation=11, oldest_key_generation=2, restored_tables=restored)
     sign_in = SignIn(issuer="https://corp.okta.test", client_id="console", client_secret="gate/okta")
-    template = json.loads(synthesize(config.but(stack=stack, sign_in=sign_in)).read_text())
+    options = {"agentcore-harness": {"harness_arn": HARNESS}, "bedrock-managed-agents": {"role_arn": "not enabled"}}
+    agent = config.agent.but(investigators=("agentcore-harness",), options=options)
+    template = json.loads(synthesize(config.but(stack=stack, sign_in=sign_in, agent=agent)).read_text())
     keys = {name: f"{number:036}" for number, name in enumerate(template["Resources"]) if "Key" in name}
     return Deployed(template, region="ap-southeast-2", physical=keys)
 
@@ -168,6 +187,12 @@ def test_the_longest_names_and_the_most_keys_fit_the_limits_of_aws(changed):
 def test_an_outside_identity_provider_replaces_cognito(changed):
     assert changed.of_type("Cognito::UserPool") == {}
     assert [role for role, it in policies_by_role(changed).items() if "gate/okta" in json.dumps(it)] == ["console"]
+
+
+def test_the_agent_gets_the_rights_of_only_the_managed_loops_that_are_enabled(changed):
+    calls = [("agent", "bedrock-agentcore:InvokeHarness", harness) for harness in (HARNESS, f"{HARNESS}2")]
+    assert allowed([changed], calls) == calls[:1]
+    assert "PassRole" not in json.dumps(policies_by_role(changed))
 
 
 def test_restored_tables_replace_the_stack_s_own(changed):

@@ -8,6 +8,7 @@ from pydantic import Field, StrictInt, field_validator, model_validator
 from releasegate.domain.config.values import Section
 
 Email = Annotated[str, Field(pattern=r"^[^@\s]+@[^@\s]+$")]
+PolicyArn = Annotated[str, Field(pattern=r"^arn:[a-z-]+:iam::(\d{12}|aws):policy/[\w+=,.@/-]+$")]
 TableName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{3,255}$")]
 # The periods that CloudWatch Logs accepts.
 LogDays = Literal[
@@ -32,6 +33,7 @@ class Stack(Section):
     name: str = Field("releasegate", pattern=r"^[a-z]([a-z0-9-]{0,30}[a-z0-9])?$")
     tags: dict[str, str] = Field(default_factory=dict, max_length=40)
     permissions_boundary: str | None = Field(None, pattern=r"^(arn:[a-z-]+:iam::(\d{12}|aws):policy/)?[\w+=,.@/-]+$")
+    agent_policies: tuple[PolicyArn, ...] = Field((), max_length=5)  # attached to the agent's role
     domain: Domain | None = None
     alarm_emails: tuple[Email, ...] = ()
     log_days: LogDays = 90
