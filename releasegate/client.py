@@ -1,6 +1,7 @@
 """A typed client for the gate's HTTP API. It can propose, follow and stop, but never approve."""
 
 import json
+import os
 import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -28,17 +29,22 @@ _TRIES = 4
 _PATIENCE = 300  # seconds, for a gate that says it is still fetching a large repository
 
 
+def default_session() -> Any:
+    """Honours AWS_REGION, as the AWS and CDK command lines do; boto3 reads only AWS_DEFAULT_REGION."""
+    return boto3.Session(region_name=os.environ.get("AWS_REGION"))
+
+
 class Client(TaskCalls):
     def __init__(self, api_url: str, session: Any = None) -> None:
         """`session` is the boto3 session whose credentials and region sign each request."""
-        self.api_url, self.session = api_url.rstrip("/"), session or boto3.Session()
+        self.api_url, self.session = api_url.rstrip("/"), session or default_session()
         self._http = pool_for(self.api_url)
 
     @classmethod
     def for_stack(cls, name: str = "releasegate", session: Any = None) -> Self:
         """The gate that is deployed in the session's account and region."""
         try:
-            session = session or boto3.Session()
+            session = session or default_session()
             stack = session.client("cloudformation").describe_stacks(StackName=name)["Stacks"][0]
         except (BotoCoreError, ClientError) as error:
             raise Unreachable(f'cannot find the stack "{name}" in AWS: {error} (--local uses the local one)') from error

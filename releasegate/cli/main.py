@@ -60,7 +60,13 @@ def run(name: str, arguments: list[str]) -> None:
     if not isinstance(app := command, typer.Typer):
         app = typer.Typer(add_completion=False)
         app.command(name)(command)
-    typer.main.get_command(app).main(arguments, prog_name=f"releasegate {name}")
+    try:
+        typer.main.get_command(app).main(arguments, prog_name=f"releasegate {name}")
+    except SystemExit as leaving:
+        # Typer has explained a usage error on stderr, and --json still promises a document.
+        if "--json" in arguments and hasattr(cause := leaving.__context__, "format_message"):
+            print(json.dumps({"error": {"code": "usage", "message": cause.format_message()}}))
+        raise
 
 
 def main() -> None:

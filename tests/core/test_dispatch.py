@@ -11,7 +11,7 @@ from releasegate.domain.approval import APPROVAL_TYPE
 from releasegate.domain.operation import State
 from releasegate.domain.routing import Baseline
 from releasegate.errors import Refused
-from releasegate.evidence.chain import evidence_key
+from releasegate.evidence.chain import Evidence, evidence_key, read_evidence
 from releasegate.ledger.store import Conflict
 from releasegate.usecases import decide, intervene
 from tests.support.world import KINDS, OWNER, SECOND
@@ -411,3 +411,44 @@ def test_only_action_uses_the_secret_that_can_change_the_target(world):
     assert {each["Authorization"] for each in headers} == {"Bearer read-token"}
     world.act(operation_id)
     assert headers[-1]["Authorization"] == "Bearer write-token"
+
+
+def test_evidence_signed_again_is_not_the_evidence_that_was_approved(world):
+    attempt, gate = world.attempt(operation_id := world.prepared()), world.gate("attest")
+    provenance, suites = read_evidence(gate.bucket, attempt.ci_evidence_id).claims
+    again = Evidence.sign(gate.evidence_keys.sign, provenance.but(builder="another"), suites)
+    gate.bucket.write(evidence_key(attempt.ci_evidence_id), again.data)
+    assert refusal(world, operation_id) == "evidence_mismatch"
+
+
+def test_authority_that_returns_does_not_revive_a_withdrawn_operation(world):
+    world.sites["dedup"].faults = ["lose"]
+    world.act(operation_id := world.prepared("dedup"))
+    for quorum in (2, 1):
+        world.configure("dedup", approval={"quorum": quorum})
+        world.act(operation_id)
+    assert world.sites["dedup"].requests == 1
+
+
+def test_a_rival_between_the_check_and_the_update_is_not_overwritten(world):
+    operation_id, site = world.prepared(attempt_id=world.canary("alias")), world.sites["alias"]
+    once(world, "transact", site.meddle)
+    world.act(operation_id)
+    assert (len(site.effects), state(world, operation_id)) == (1, "FAILED")
+
+
+def test_our_marker_with_other_routing_is_unknown(world):
+    site = world.sites["alias"]
+    site.faults = ["drop"]
+    world.act(operation_id := world.prepared("alias"))
+    site.meddle()
+    world.act(operation_id)
+    assert state(world, operation_id) == "UNKNOWN"
+
+
+def test_a_holder_that_has_sent_nothing_yet_still_holds_the_target(world):
+    waiting = world.awaiting()
+    world.prepared()
+    world.approve(waiting)
+    world.step(f"{waiting}-1")
+    assert world.states(waiting) == []

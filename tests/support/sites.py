@@ -17,7 +17,7 @@ FIRST_CODE = b"the first release"
 
 
 class Site:
-    """`faults` are used up by changing requests, one each: drop (the reply), delay (the request), lose, refuse, fail."""
+    """Each changing request uses up one of `faults`: drop (the reply), delay (the request), lose, refuse or fail."""
 
     def __init__(self, world):
         self.world, self.faults, self.delayed, self.effects = world, [], [], []

@@ -1,4 +1,4 @@
-"""The real use cases and ledger on moto, with a clock that tests move and a state machine that they step."""
+"""The real use cases and ledger on emulated AWS, with a clock that tests move and a state machine that they step."""
 
 import copy
 import io
@@ -12,6 +12,7 @@ from unittest import mock
 
 import boto3
 from botocore.exceptions import ClientError
+from ministack.services import dynamodb
 from moto import mock_aws
 
 from releasegate.aws.bucket import artifact_key
@@ -102,7 +103,23 @@ class Machine:
 
 @cache
 def _client(service):
-    return boto3.client(service, region_name="eu-west-1")
+    client = boto3.client(service, region_name="eu-west-1")
+    if service == "dynamodb":
+        client.meta.events.register("before-call", _emulated)
+    return client
+
+
+def _emulated(params, **_):
+    """The emulator's DynamoDB, called in this process: it is several times as fast as moto's."""
+    headers = {name.lower(): value for name, value in params["headers"].items()}
+    try:
+        dynamodb.handle_request("POST", "/", headers, params["body"], {}).send(None)
+    except StopIteration as finished:
+        status, _, body = finished.value
+    reply = json.loads(body)
+    if status >= 300:
+        reply["Error"] = {"Code": reply["__type"].split("#")[-1], "Message": reply.get("message", "")}
+    return SimpleNamespace(status_code=status), reply | {"ResponseMetadata": {}}
 
 
 class World:
@@ -279,6 +296,7 @@ class World:
 
 
 def _provision():
+    dynamodb.reset()
     for table, indexes in (("records", schema.RECORDS_INDEXES), ("operations", ())):
         names = ["pk", "sk", *(name for index in indexes for name in index[1:])]
         projection = {"ProjectionType": "INCLUDE", "NonKeyAttributes": list(schema.PROJECTED)}

@@ -20,6 +20,10 @@ def _member(entry: str) -> str:
 def _caller(pattern: str) -> str:
     if not re.fullmatch(r"arn:[a-z-]+:iam::\d{12}:((role|user)/\S+|root)", pattern):
         raise ValueError(f'"{pattern}" is not like "arn:aws:iam::111122223333:role/NAME" (NAME may hold "*")')
+    if re.search(r":role/.*/.*[*?]", pattern) and not re.search(r"/[^/*?]{3}[^/]*$", pattern):
+        raise ValueError(
+            f'"{pattern}": a caller arrives without its path, so this would match other roles; match names'
+        )
     return pattern
 
 

@@ -1,0 +1,140 @@
+"""Removes each guard of the approval and dispatch path from a copy of the source, and sees a test fail for it."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def off(condition):
+    return condition, f"False and {condition}"
+
+
+def on(condition):
+    return condition, f"True or {condition}"
+
+
+# For each file: the text of a guard, what replaces it, and part of the name of a test that must then fail.
+GUARDS = {
+    "usecases/decide.py": [
+        ("if offered.cannot_approve:", "if False:", "viewer_sees"),
+        (*on('asked, "wrong_action"'), "only_the_awaited_action"),
+        (*on("proposal_digest == offered.proposal_digest"), "showed_another_proposal"),
+        (" and now < attempt.request.expires_at", "", "after_the_wait_is_over"),
+        ("it.action == action and it.approved_by.is_same(person)", "False", "approving_again"),
+        ("takewhile(plan.automatic.__contains__,", "takewhile(bool,", "automatic_steps"),
+        (*on('allowed, "refused"'), "viewer_sees"),
+        (*off('kind == "freeze" and not offered'), "overrides_a_freeze"),
+        (*off('kind == "health" and not offered'), "only_while_the_gate_asks"),
+    ],
+    "domain/policy.py": [
+        (*off("requester_person and person.is_among"), "requester_cannot"),
+        ("if not any(approval.approved_by.is_same(other.approved_by) for other in counted)", "if True", "quorum_needs"),
+        (*off("not any(group in person.groups"), "required_group"),
+    ],
+    "domain/authority.py": [
+        ("keys.verify(each, APPROVAL_TYPE)", "each.body", "forged_approval"),
+        (*on("not differing"), "edited_attempt"),
+        (*on("approval.action == action"), "does_not_promote"),
+        (*on("attempt.plan.fingerprint() == plan"), "loosened_plan"),
+        (*on("place.target.plan.fingerprint() == plan"), "stale_in_the_outbox"),
+        (*on("policy.policy_digest(place) =="), "stale_in_the_outbox"),
+        (*off("now >= usable_until"), "expires_during_the_checks"),
+        (" - min(SKEW,", " - 0 * min(SKEW,", "stale_in_the_outbox"),
+        ("if unfit else None", "if False else None", "stale_in_the_outbox"),
+        ("(waiver.release_attempt_id, waiver.kind, waiver.operation_id) == wanted", "True", "overrides_a_freeze"),
+    ],
+    "ledger/attempts.py": [
+        ("writes.append(db.unchanged(attempt_key, attempt.version))", "pass", "between_the_checks_and_the_commit"),
+        (
+            "db.put(rollout_key, rollout)",
+            "{'Put': {k: v for k, v in db.put(rollout_key, rollout)['Put'].items() if k[0] in 'TI'}}",
+            "two_workers",
+        ),
+        ("writes.append(db.unchanged(rollout_key, rollout.version if rollout else 0))", "pass", "stale_change"),
+        ("yield db.put(self._lock_key(change.lock.target), change.lock)", "pass", "both_take_the_lock"),
+    ],
+    "domain/change.py": [
+        (*off("existing.payload != operation.payload"), "replay_finds"),
+        ('self.note(f"operation_{edited.state.lower()}"', '(lambda *a, **k: 0)("", ""', "stale_change"),
+    ],
+    "usecases/authorize.py": [
+        (*on("operation.action == action_for"), "edited_operation"),
+        (*off("claims.provenance.image is None"), "replaced_artifact"),
+        (*on("rollout.plan == attempt.plan"), "loosened_plan"),
+        (*on("expected == place.target.steps"), "cannot_be_skipped"),
+        (*on("step.state is State.VERIFIED or waived"), "unverified_step"),
+        (*on('released, "not_released_first"'), "released_elsewhere_first"),
+        (*on('as_expected, "baseline_moved"'), "stale_in_the_outbox"),
+        ("change.now = gate.now()", "pass", "expires_during_the_checks"),
+        (*on("attempt.halt is None"), "stop_beats"),
+        (*on("opens_at <= change.now"), "keeps_to_a_freeze"),
+        (*on("approved and operation.percent == 0"), "signed_baseline"),
+        (*on('approvals, "no_approval"'), "edited_operation"),
+        (*on("signed == stored"), "edited_operation"),
+        (*on("not moved"), "edited_operation"),
+    ],
+    "evidence/chain.py": [(*off("digest_of_bytes(data) != proposal.ci_evidence_digest"), "evidence_signed_again")],
+    "usecases/dispatch.py": [
+        (*off("routing and change.rollout.share(routing) is None"), "drift_is_neither"),
+        (*on("gate.now() < send.not_after"), "wakes_after"),
+        ("controller.guarantee, began)", "controller.guarantee, gate.now())", "404_counts"),
+        ("operation.operation_id != operation_id or ", "", "undone_operation_is_never"),
+        (" or operation.withdrawn", "", "authority_that_returns"),
+        (*off('undone and controller.guarantee == "none"'), "rollback_waits"),
+        (*off("operation.stage.version and not checked"), "version_with_other_code"),
+        (*off("operation.is_rollback and (latest"), "killed_while_publishing"),
+    ],
+    "domain/reconcile.py": [
+        (" and sends[-1].number == 1", "", "refusal_after_another"),
+        (*off("last.outcome is None and"), "still_in_flight"),
+        ('elif reply.state == "doubt":', "elif False:", "lookup_that_fails"),
+        ('elif reply.state == "conflict":', "elif False:", "someone_touched"),
+        ("elif operation.receipts:", "elif False:", "controller_forgot"),
+        ('elif guarantee == "none":', "elif False:", "doubt_is_unknown"),
+        ("began <= last.not_after + SKEW:", "began <= last.not_after:", "404_counts"),
+    ],
+    "controllers/http.py": [("retries=False", "retries=3", "one_request_on_the_wire")],
+    "gate.py": [('"total_max_attempts": 1', '"total_max_attempts": 2', "one_request_on_the_wire")],
+    "controllers/alias.py": [
+        ("RevisionId=operation.stage.revision", "RevisionId=self.observe().revision", "rival_between"),
+        ("operation.is_rollback and ids.attempt_of(marked)", "False and ids.attempt_of(marked)", "own_attempts_marker"),
+        (*on('(alias["FunctionVersion"], _weights(alias)) =='), "marker_with_other_routing"),
+    ],
+    "workflow/approval.py": [("if lock.holder is None:", "if True:", "holder_that_has_sent_nothing")],
+    "workflow/endings.py": [
+        ("not change.operations or not change.rollout.dispatched", "True", "does_not_come"),
+        ("dispatched[-1]", "dispatched[0]", "lands_after_its_rollback"),
+    ],
+    "workflow/rollback.py": [
+        ("rollback.state is State.FAILED", "rollback.state in (State.FAILED, State.UNKNOWN)", "unknown_rollback"),
+        (" and routing and rollout.share(routing) == 0", " and routing", "verified_by_the_routing"),
+        ("change.close_operations(", "str(", "closes_the_step"),
+    ],
+}
+CASES = [(file, *guard) for file, guards in GUARDS.items() for guard in guards]
+
+
+def test_each_guard_is_in_the_source_exactly_once():
+    assert [(file, old) for file, old, *_ in CASES if (ROOT / "releasegate" / file).read_text().count(old) != 1] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("file", "old", "new", "test"), CASES, ids=[f"{file}:{old[:40]}" for file, old, *_ in CASES])
+def test_removing_a_guard_fails_a_test(tmp_path, file, old, new, test):
+    for folder in ("releasegate", "tests/support", "tests/core"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for name in ("pyproject.toml", "tests/conftest.py"):
+        shutil.copy2(ROOT / name, tmp_path / name)
+    source = tmp_path / "releasegate" / file
+    source.write_text(source.read_text().replace(old, new))
+    compile(source.read_text(), file, "exec")
+    files = [f"tests/core/test_{name}.py" for name in ("approval", "dispatch", "rollout", "wire")]
+    command = [sys.executable, "-m", "pytest", "-xq", "--assert=plain", "--tb=line", "-k", test, *files]
+    plugins = ["-p", "no:hypothesispytest", "-p", "no:langsmith_plugin", "-p", "no:anyio", "-p", "no:xdist"]
+    done = subprocess.run([*command, *plugins], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert "1 failed" in done.stdout, done.stdout[-1500:] + done.stderr[-500:]
