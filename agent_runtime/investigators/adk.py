@@ -101,6 +101,7 @@ def _agent(job: Job) -> LlmAgent:
 
 
 def _call(job: Job, name: str, arguments: dict[str, Any], context: ToolContext) -> dict[str, str]:
+    job.checkpoint()  # the session holds the call by now
     result = job.call(str(context.function_call_id), name, arguments)
     return {"error" if result.failed else "result": result.text}
 

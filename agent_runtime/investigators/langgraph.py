@@ -57,6 +57,7 @@ def _graph(job: Job, saver: SqliteSaver) -> StateGraph[MessagesState]:
         return {"messages": [reply]}
 
     def act(state: MessagesState) -> dict[str, list[BaseMessage]]:
+        job.checkpoint()
         answers: list[BaseMessage] = []
         for call in _unanswered(state["messages"]):
             result = job.call(call["id"], call["name"] or "", call["args"] or {})
