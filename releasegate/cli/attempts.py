@@ -54,7 +54,7 @@ def list_(
 def show(any_id: AnyId, local: Local = False, as_json: Json = False, config: ConfigFile = None) -> None:
     """Show an attempt with its task, operations and timeline, what is known about production, and the next step."""
     client = connect(local, config)
-    if ids.task_of(any_id):
+    if names_task(any_id):
         _report_task(client, client.task(any_id), as_json)
     else:
         report(client.attempt(any_id), as_json, timeline=True)
@@ -66,7 +66,7 @@ def watch(any_id: AnyId, local: Local = False, as_json: Json = False, config: Co
     A task is followed until its agent is done, and exits 0 if that proposed a change.
     """
     client = connect(local, config)
-    if ids.task_of(any_id):
+    if names_task(any_id):
         task = follow_task(client, any_id)
         _report_task(client, task, as_json)
         raise typer.Exit(0 if task.phase is Phase.PROPOSED else 1)
@@ -86,9 +86,14 @@ def open_(any_id: AnyId, local: Local = False, as_json: Json = False, config: Co
     webbrowser.open(view.approval_url)
 
 
+def names_task(any_id: str) -> bool:
+    """A provider's session id can have any shape. An attempt's link names the attempt."""
+    return ids.attempt_of(any_id.strip().rsplit("/attempts/", 1)[-1]) is None and bool(any_id.strip())
+
+
 def attempt_id_of(client: Client, any_id: str) -> str:
     """A task stands for its latest attempt."""
-    if not ids.task_of(any_id):
+    if not names_task(any_id):
         return any_id
     task = client.task(any_id)
     if task.release_attempt_id is None:

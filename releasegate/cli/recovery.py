@@ -4,11 +4,10 @@ from typing import Annotated
 
 import typer
 
-from releasegate.cli.attempts import AnyId, attempt_id_of, follow, report
+from releasegate.cli.attempts import AnyId, attempt_id_of, follow, names_task, report
 from releasegate.cli.options import ConfigFile, Json, Local, connect
 from releasegate.cli.output import write, write_json
 from releasegate.cli.tasks import render_task
-from releasegate.domain import ids
 from releasegate.domain.attempt import Outcome, Status
 from releasegate.domain.view import AttemptView
 from releasegate.errors import Refused
@@ -30,7 +29,7 @@ def stop(
     Given a task, it stops the agent and its latest attempt.
     """
     client = connect(local, config)
-    if ids.task_of(any_id) and not client.task(any_id).phase.ended:
+    if names_task(any_id) and not client.task(any_id).phase.ended:
         task = client.stop_task(any_id, reason)
         if task.release_attempt_id is None:
             (write_json if as_json else render_task)(task)

@@ -60,7 +60,8 @@ def test_text_in_another_encoding_names_its_line(tmp_path):
 
 
 def test_two_targets_cannot_share_a_function(tmp_path):
-    second = '[services.checkout-api.targets."beta/eu"]\ncontroller = { type = "lambda-alias", function = "checkout-api", alias = "b" }'
+    second = """[services.checkout-api.targets."beta/eu"]
+    controller = { type = "lambda-alias", function = "checkout-api", alias = "beta" }"""
     with pytest.raises(BadInput, match="both use the function"):
         load(tmp_path, f"{TEXT}\n{second}")
 
