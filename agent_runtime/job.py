@@ -21,6 +21,8 @@ from releasegate.domain.model import digest_of_bytes
 from releasegate.domain.script import Reply, next_reply
 from releasegate.errors import Unreachable
 
+_CALLS_AFTER_PROPOSAL = 5  # room to wind up, but not to wait for a person
+
 
 class Job:
     """An investigator gives its framework `tools`, and routes each of their calls through `call`.
@@ -32,6 +34,7 @@ class Job:
     def __init__(self, assignment: Assignment, toolbox: Toolbox, saved: Saved, reporter: Reporter) -> None:
         self._assignment, self._toolbox, self._saved, self._reporter = assignment, toolbox, saved, reporter
         self._one_at_a_time = threading.RLock()
+        self._calls_left = float("inf")
         self.task_id, self.model, self.options = assignment.task_id, assignment.model, assignment.options
         self.prompt_number = len(assignment.prompts) - 1
         self.system_prompt = system_prompt(assignment)
@@ -109,6 +112,9 @@ class Job:
             asked = digest_of_bytes(ascii((name, ordered)).encode())
             if earlier := self._saved.result_of(call_id, asked):
                 return earlier
+            if self._calls_left == 0:
+                raise self._reporter.halt(Halted("the agent was stopped, since its candidate is with the approvers"))
+            self._calls_left -= 1
             self._reporter.count(tool_calls=1)
             self._reporter.step("tool_attempt", describe_call(arguments), tool=name, call_id=call_id)
             self._reporter.send()
@@ -116,6 +122,10 @@ class Job:
                 result = self._toolbox.call(name, arguments)
             except Unreachable as error:
                 raise self._reporter.halt(Halted(str(error), resumable=True)) from error
+            if result.failed:
+                self._reporter.send()  # a failure that is only the loss of the lease must not be saved as the result
+            if name == "prepare_release_candidate" and not result.failed:
+                self._calls_left = min(self._calls_left, _CALLS_AFTER_PROPOSAL)
             self._reporter.step("tool_result", result.headline, tool=name, call_id=call_id, failed=result.failed)
             if name in TOOLS and not TOOLS[name].read_only:
                 self._saved.remember(call_id, asked, result)

@@ -1,5 +1,6 @@
 """Strands Agents, with its own snapshot sessions and context compaction."""
 
+import logging
 from typing import Any
 
 from strands import Agent
@@ -22,6 +23,7 @@ _CUT_SHORT = "Your reply reached the model's output limit and was dropped. Go on
 
 
 def investigate(job: Job) -> str:
+    logging.getLogger("strands").setLevel(logging.ERROR)  # its warnings quote what the model wrote
     agent = Agent(
         model=model_for(job),
         system_prompt=job.system_prompt,

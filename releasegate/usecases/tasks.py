@@ -78,6 +78,8 @@ def continue_task(gate: Gate, caller: Caller, any_id: str, request: Continuation
             raise Refused(spent, "budget_spent")
         if text := "\n\n".join(filter(None, (_denial(gate, task), request.prompt))):
             task = _with_prompt(task, Prompt(text=text, by=caller.arn, at=now))
+        elif request.script:
+            raise BadInput("a new script answers a new prompt; give one")
         elif task.phase not in (Phase.FAILED, Phase.STOPPED):
             raise BadInput(f"{task.task_id} has finished and was not denied; say what the agent should do next")
         task = task.but(phase=Phase.STARTING, reason=None, answer="", ended_at=None, idle_launches=0, due_at=now)

@@ -92,7 +92,7 @@ def test_a_long_context_is_summarized_and_the_summaries_are_charged(play, bench)
     summaries = []
 
     def reply(body):
-        summarizing = "summar" in str(body["messages"][-1]).lower() and "toolResult" not in str(body["messages"][-1])
+        summarizing = "handoff summary" in str(body["messages"][-1])
         summaries.extend([body] * summarizing)
         turn = Turn(say="Read long.txt.") if summarizing else next(turns)
         return Turn(turn.say, turn.tool, turn.arguments, tokens=(len(str(body)) // 4, 10))

@@ -69,6 +69,22 @@ def test_new_workers_resume_at_every_tool_boundary_and_apply_each_edit_once(benc
     assert task.usage.turns == 4  # no reply was asked for twice
 
 
+def test_a_lease_lost_during_a_tool_is_not_saved_as_that_tools_result(bench):
+    bench.start([EDIT, PREPARE])
+    bench.cut_off = lambda path, _: "/attempts/" in path
+    bench.work()
+    bench.cut_off = lambda *_: False
+    bench.relaunch()
+    task = bench.work()
+    assert "is AWAITING_APPROVAL" in str(transcript(bench, task))
+    assert "no task" not in str(transcript(bench, task))
+
+
+def test_an_agent_that_polls_for_the_approval_is_stopped(bench):
+    task = bench.run([EDIT, PREPARE, *[{"tool": "attempt_status"}] * 50])
+    assert (task.phase, task.usage.tool_calls) == (Phase.PROPOSED, 7)
+
+
 def test_one_budget_of_turns_spans_workers_and_a_larger_one_lets_the_task_go_on(bench):
     bench.configure(max_turns=2)
     bench.start([GROW, EDIT, PREPARE])

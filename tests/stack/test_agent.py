@@ -12,6 +12,7 @@ import pytest
 from releasegate.agent.tools import TOOLS
 from releasegate.demo import setup
 from releasegate.domain.attempt import Status
+from releasegate.domain.task import Phase, TaskRequest
 from releasegate.resources import root
 
 STORY = json.loads(setup.story_file("good-agent.json").read_text())["steps"]
@@ -54,6 +55,14 @@ def test_the_official_mcp_client_takes_a_change_to_awaiting_approval(stack):
     attempt_id = anyio.run(session).split()[0]
     assert stack.client().attempt(attempt_id).status is Status.AWAITING_APPROVAL
     stack.client().stop(attempt_id, "the test is over")
+
+
+def test_the_runtime_refuses_a_model_that_the_local_stack_cannot_run_whoever_asks(stack):
+    client = stack.client()
+    started = client.start_task(TaskRequest(target=setup.TARGET, prompt="Raise it", model="bedrock:some-model"))
+    task = client.wait_task(started.task_id, 300)
+    assert (task.phase, task.usage.turns) == (Phase.FAILED, 0)
+    assert "needs an AWS account" in task.reason
 
 
 @pytest.mark.slow
