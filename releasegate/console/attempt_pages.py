@@ -11,6 +11,7 @@ from releasegate.domain.change import Change
 from releasegate.domain.diff import Diff
 from releasegate.domain.timeline import Event
 from releasegate.errors import NotFound, Refused
+from releasegate.evidence.chain import Claims, evidence_key, read_evidence
 from releasegate.usecases.decide import offer
 from releasegate.usecases.describe import describe
 
@@ -24,12 +25,10 @@ Logged = TypeVar("Logged", Event, "Step")
 
 
 def attempt(visit: Visit, attempt_id: str) -> Response:
-    from releasegate.evidence.chain import read_evidence
-
     gate, change = visit.gate, visit.gate.load(attempt_id, visit.teams)
-    view, evidence_id = describe(gate, change), change.attempt.ci_evidence_id
+    view = describe(gate, change)
     changed = _if_present(lambda: DiffView(_diff(visit, change)))
-    claims = _if_present(lambda: read_evidence(gate.bucket, evidence_id).claims) if evidence_id else None
+    claims = _if_present(lambda: _claims(visit, change))
     task = _if_present(lambda: _task(visit, change))
     offered = offer(gate, change, visit.session.person)
     following = view.active and "follow" in visit.request.query
@@ -72,8 +71,6 @@ def log(visit: Visit, attempt_id: str, record: str) -> Response:
 
 def download(visit: Visit, attempt_id: str, file: str) -> Response:
     """Straight from the bucket, since either may be larger than a Lambda's reply."""
-    from releasegate.evidence.chain import evidence_key
-
     change, bucket = visit.gate.load(attempt_id, visit.teams), visit.gate.bucket
     if file == "patch":
         key, name = _diff(visit, change).full_patch_key, f"{change.id}.patch"
@@ -92,6 +89,15 @@ def _diff(visit: Visit, change: Change) -> Diff:
     if found.to_commit != change.attempt.source_commit:  # no signature covers diff_key
         raise Refused(f"the stored diff is not that of the commit {change.attempt.source_commit}", "diff_mismatch")
     return found
+
+
+def _claims(visit: Visit, change: Change) -> Claims:
+    if change.attempt.ci_evidence_id is None:
+        raise NotFound(f"{change.id} has no evidence")
+    evidence = read_evidence(visit.gate.bucket, change.attempt.ci_evidence_id)
+    if evidence.digest() != change.attempt.ci_evidence_digest:
+        raise Refused("the stored evidence is not what an approval would be bound to", "evidence_mismatch")
+    return evidence.claims
 
 
 def _task(visit: Visit, change: Change) -> "TaskView":

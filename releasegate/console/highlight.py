@@ -25,8 +25,11 @@ def highlight(path: str, lines: Sequence[str]) -> list[str]:
     name = PurePosixPath(path.lower())
     language = _LANGUAGES.get(name.suffix[1:] or name.name)
     text = "".join(f"{line}\n" for line in lines)
-    if not language or not lines or max(map(len, lines)) > _MAX_LINE:
+    if not language or not lines:
         return [marked(line) for line in lines]
+    if max(map(len, lines)) > _MAX_LINE:
+        short = highlight(path, [line if len(line) <= _MAX_LINE else "" for line in lines])
+        return [html or marked(line) for line, html in zip(lines, short, strict=True)]
     if len(text) > _MAX_RUN:
         return highlight(path, lines[: len(lines) // 2]) + highlight(path, lines[len(lines) // 2 :])
 

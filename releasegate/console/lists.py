@@ -44,7 +44,7 @@ def attention(visit: Visit) -> Response:
 
 def history(visit: Visit) -> Response:
     gate, query = visit.gate, visit.request.query
-    filters = {name: query[name][:200] for name in ("team", "target", "status") if name in query}
+    filters: dict[str, str] = {name: query[name][:200] for name in ("team", "target", "status") if name in query}
     if filters.get("status") not in (None, *_STATUSES):
         raise BadInput(f"there is no such status; choose from {', '.join(_STATUSES)}")
     changes, cursor = gate.ledger.history(

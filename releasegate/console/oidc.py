@@ -18,6 +18,7 @@ from releasegate.web import pool_for
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 _CLOCK_SKEW_SECONDS = 60
+_TRUE = (True, "true", "1")  # some providers send this claim as a string
 
 
 class Provider:
@@ -66,7 +67,7 @@ class Provider:
             issuer=self.issuer,
             subject=claims["sub"],
             # Only ASCII is folded: the Kelvin sign would otherwise become someone else's "k".
-            email=email.encode().lower().decode() if isinstance(email, str) and verified in (True, "true") else None,
+            email=email.encode().lower().decode() if isinstance(email, str) and verified in _TRUE else None,
             groups=tuple(each for each in (groups if isinstance(groups, list) else [groups]) if isinstance(each, str)),
         )
         return person, id_token

@@ -74,7 +74,7 @@ class Notice(Model):
             "Commit": self.source_commit,
             "Artifact": self.candidate_artifact_digest,
             "Requester": self.requester,
-            "Detail": self.detail,
+            "Detail": self.detail if self.detail != self.awaited_action else None,
         }
         return [f"{name}: {_inert(value)}" for name, value in facts.items() if value]
 

@@ -135,11 +135,14 @@ def test_without_a_verdict_a_person_is_asked_and_their_word_is_shown_as_unverifi
     assert "Unverified, on the word of owner@example.com" in browser.get(f"/attempts/{attempt_id}").text
 
 
-@pytest.mark.parametrize("part", ["diff", "evidence", "other diff"])
+@pytest.mark.parametrize("part", ["diff", "evidence", "other diff", "other evidence"])
 def test_what_cannot_be_shown_cannot_be_approved_but_can_be_stopped(site, world, part):
     browser, attempt = site.browser(), world.attempt(attempt_id := world.awaiting())
     if part == "other diff":
         site.replace_diff(attempt_id, to_commit="f" * 40)
+    elif part == "other evidence":
+        bucket, other = world.gate("attest").bucket, world.attempt(world.awaiting("dedup"))
+        bucket.write(evidence_key(attempt.ci_evidence_id), bucket.read(evidence_key(other.ci_evidence_id)))
     else:
         key = attempt.diff_key if part == "diff" else evidence_key(attempt.ci_evidence_id)
         world.client("s3").delete_object(Bucket="gate", Key=key)

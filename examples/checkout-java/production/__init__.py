@@ -1,0 +1,1 @@
+"""A small production for checkout-java, all on loopback."""

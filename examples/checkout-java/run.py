@@ -1,0 +1,119 @@
+"""Starts checkout-java in a small production beside a local gate, and releases a patch to it."""
+
+import argparse
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from production.fleet import find
+from production.site import Site, running
+
+from releasegate.demo.setup import commit, git
+from releasegate.domain.view import AttemptView
+from releasegate.errors import BadInput, ReleaseGateError
+from releasegate.local.stack import LocalStack
+from releasegate.source.changes import Changes, FileEdit
+
+HERE = Path(__file__).resolve().parent
+TARGET, OWNER = "checkout-java/prod/local", "release-owner@example.com"
+PROGRAMS = ("git", "java", "javac", "jar", "nginx", "prometheus")
+JUNIT = Path("/usr/share/java/junit-platform-console-standalone.jar")
+
+
+@dataclass(frozen=True)
+class Example:
+    stack: LocalStack
+    site: Site
+    repository: Path
+
+    def submit(self, patch: Path) -> str:
+        """What `releasegate submit --patch` does, for a patch that only edits files."""
+        git(self.repository, "apply", str(patch))
+        names = git(self.repository, "diff", "--name-only").splitlines()
+        changes = Changes.of([FileEdit.write(name, (self.repository / name).read_bytes()) for name in names])
+        git(self.repository, "restore", ".")
+        client = self.stack.client()
+        key, summary = client.upload(TARGET, changes.encode()), "Raise both inventory timeouts from 250 to 400 ms."
+        base = git(self.repository, "rev-parse", "HEAD")
+        return client.submit(target=TARGET, base_commit=base, changes_key=key, summary=summary).release_attempt_id
+
+    def follow(self, attempt_id: str, approve: bool) -> AttemptView:
+        client, told, asked = self.stack.client(), 0, None
+        while True:
+            view = client.attempt(attempt_id)
+            for event in view.events[told:]:
+                say(f"{event.at:%H:%M:%S}  {event.kind}  {event.detail}")
+            told = len(view.events)
+            if not view.active or view.attention:
+                return view
+            if view.awaited_action not in (None, asked):
+                asked = view.awaited_action
+                if approve:
+                    self.stack.approve(attempt_id, OWNER)
+                else:
+                    say(f"\nApprove {asked} at {view.approval_url}\nas {OWNER}, password {self.stack.state.password}\n")
+            time.sleep(1)
+
+
+@contextmanager
+def started(folder: Path) -> Iterator[Example]:
+    if missing := [name for name in PROGRAMS if not find(name)] + ([] if JUNIT.exists() else [str(JUNIT)]):
+        packages = "default-jdk-headless junit5 nginx prometheus"
+        raise BadInput(f"this example needs {', '.join(missing)}; on Debian: apt-get install {packages}")
+    repository, template = folder / "service", (HERE / "releasegate.toml").read_text(encoding="utf-8")
+    shutil.copytree(HERE / "service", repository, ignore=shutil.ignore_patterns("out"), copy_function=shutil.copyfile)
+    git(repository, "init", "--initial-branch=main")
+    first = commit(repository, "Price orders and check scarce stock")
+    build = tomllib.loads(template)["services"]["checkout-java"]["build"]
+    for command in build["commands"]:
+        subprocess.run(["bash", "-c", command], cwd=repository, check=True)
+    say("Starting a JVM, nginx and Prometheus, then the gate.")
+    jar = (repository / build["artifact"]).read_bytes()
+    with running(folder / "production", jar, TARGET) as site, LocalStack(folder / "gate") as stack:
+        urls = {"http://127.0.0.1:8081": site.controller_url, "http://127.0.0.1:9090": site.fleet.url("prometheus")}
+        config = re.sub("|".join(map(re.escape, urls)), lambda found: urls[found[0]], template)
+        (folder / "releasegate.toml").write_text(config, encoding="utf-8")
+        stack.up(folder / "releasegate.toml")
+        stack.session().client("secretsmanager").create_secret(Name="checkout-java-controller", SecretString=site.token)
+        stack.client().adopt(TARGET, first)
+        say(f"Shop: {site.fleet.url('nginx')}/orders/piano   Prometheus: {site.fleet.url('prometheus')}")
+        yield Example(stack, site, repository)
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bad", action="store_true", help="release the patch that passes its tests and fails live")
+    parser.add_argument("--auto", action="store_true", help="sign in and approve as the test user, then exit")
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with tempfile.TemporaryDirectory(prefix="checkout-java-") as folder, started(Path(folder)) as example:
+            attempt_id = example.submit(HERE / "story" / ("bad.patch" if options.bad else "good.patch"))
+            view = example.follow(attempt_id, approve=options.auto)
+            print(f"{view.status}. {view.production}", flush=True)
+            if not options.auto:
+                say("Everything keeps running until you press Ctrl-C.")
+                signal.pause()
+            return 0 if view.status == ("ROLLED_BACK" if options.bad else "RELEASED") else 1
+    except ReleaseGateError as error:
+        say(f"error: {error}")
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())
