@@ -163,12 +163,20 @@ def send_artifact(job: dict[str, Any], folder: Path, root: Path) -> None:
         transfer(job["artifact_url"], file, upload=True)
 
 
+def masked(job: dict[str, Any], data: bytes) -> bytes:
+    """Very short values are left alone: they occur by chance, and replacing them would break a report."""
+    for name in job["secrets"]:
+        secret = os.fsencode(os.environ.get(name, "").strip())
+        data = data.replace(secret, b"***") if len(secret) >= 6 else data
+    return data
+
+
 def pack_reports(job: dict[str, Any], folder: Path, root: Path, result: zipfile.ZipFile) -> None:
     files = [inside(path, root) for path in reports(job, folder) if path.is_file()]
     if len(files) > MAX_REPORTS or sum(path.stat().st_size for path in files) > MAX_REPORT_BYTES:
         raise Failure(f"its reports pass the limit of {MAX_REPORTS:,} files or {MAX_REPORT_BYTES:,} bytes")
     for path in files:
-        result.writestr(f"reports/{path.relative_to(folder)}", path.read_bytes())
+        result.writestr(f"reports/{path.relative_to(folder)}", masked(job, path.read_bytes()))
 
 
 def run(job: dict[str, Any], root: Path) -> str:
@@ -185,10 +193,7 @@ def run(job: dict[str, Any], root: Path) -> str:
                 send_artifact(job, folder, root)
         except (Failure, OSError, tarfile.TarError) as error:
             problem = str(error)
-        text = output.decode(errors="replace")
-        for secret in filter(None, map(os.environ.get, job["secrets"])):
-            text = text.replace(secret, "***")
-        result.writestr("output", text)
+        result.writestr("output", masked(job, bytes(output)))
         result.writestr("problem", problem)
     transfer(job["result_url"], packed, upload=True)
     return problem

@@ -34,7 +34,7 @@ class Record(Model):
     project: str
     status: str  # IN_PROGRESS, SUCCEEDED, FAILED, FAULT, TIMED_OUT or STOPPED
     buildspec: str
-    other_sources: bool
+    extras: bool  # another source, a cache, a debug session or a fleet of the caller's own
     image: str
     compute: str
     variables: tuple[Variable, ...]
@@ -110,12 +110,19 @@ def stop(gate: Gate, run_id: str) -> None:
 def _record(build: dict[str, Any]) -> Record:
     source, environment = build.get("source", {}), build.get("environment", {})
     troubled = [phase for phase in build.get("phases", ()) if phase.get("phaseStatus", "SUCCEEDED") != "SUCCEEDED"]
+    extras = (
+        build.get("secondarySources"),
+        build.get("debugSession", {}).get("sessionEnabled"),
+        environment.get("fleet", {}).get("fleetArn"),
+    )
     return Record(
         run_id=build["id"],
         project=build["projectName"],
         status=build["buildStatus"],
         buildspec=source.get("buildspec", ""),
-        other_sources=source.get("type") != "NO_SOURCE" or bool(build.get("secondarySources")),
+        extras=source.get("type") != "NO_SOURCE"
+        or build.get("cache", {}).get("type", "NO_CACHE") != "NO_CACHE"
+        or any(extras),
         image=environment.get("image", ""),
         compute=environment.get("type", ""),
         variables=environment.get("environmentVariables", ()),

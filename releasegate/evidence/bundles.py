@@ -48,6 +48,8 @@ def read_roots(text: str | None, name: str) -> list[Json]:
 
 def verify_bundle(bundle: Json, envelope: Envelope, roots: list[Json]) -> Certified:
     """The root decides what proof is needed, so taking the log entry out of a bundle gains nothing."""
+    if not str(bundle.get("mediaType")).startswith("application/vnd.dev.sigstore.bundle"):
+        raise Refused("its mediaType is not that of a Sigstore bundle", "bad_bundle")
     try:
         material = bundle["verificationMaterial"]
         leaf = material.get("certificate") or material["x509CertificateChain"]["certificates"][0]

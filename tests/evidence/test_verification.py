@@ -16,13 +16,14 @@ from releasegate.aws.bucket import artifact_key
 from releasegate.build import service as build_service
 from releasegate.build.job import job_for
 from releasegate.build.script import JOB_DIGEST, JOB_URL
-from releasegate.build.spec import buildspec
+from releasegate.build.spec import buildspec, image_of
 from releasegate.domain.approval import Proposal
 from releasegate.domain.attempt import Status
 from releasegate.domain.model import digest_of_bytes
 from releasegate.domain.verification import MAX_OUTPUT_BYTES, Counts
 from releasegate.errors import Refused
 from releasegate.evidence.chain import Evidence, check_evidence, evidence_key, read_evidence
+from releasegate.local import runner
 from releasegate.usecases.verify import advance_verification, cancel_verification
 from tests.support.signing import Signer
 
@@ -32,6 +33,15 @@ FAILING = '<testsuite><testcase classname="t" name="key"><failure>250 is not 400
 
 def report(text):
     return {"commands": [f"echo '{text}' > out/unit.xml"]}
+
+
+def finish_as_if(shop, changes):
+    """Builds for real, then changes the build service's record of that run."""
+    shop.step(attempt_id := shop.propose())
+    shop.idle()
+    record = shop.runner.record(shop.gate.load(attempt_id).attempt.verification.build.run_id)
+    shop.runner._save(record | {k: record.get(k, {}) | v if isinstance(v, dict) else v for k, v in changes.items()})
+    return shop.finish(attempt_id)
 
 
 def test_a_passing_commit_gets_evidence_that_binds_it(shop):
@@ -141,19 +151,37 @@ def test_attest_refuses_a_run_that_had_other_commands(shop):
 @pytest.mark.parametrize(
     ("what", "override"),
     [
-        ("script", {"buildspec": '{"phases": {"build": {"commands": ["true"]}}}'}),
-        ("script", {"other_sources": True}),
-        ("project", {"project": "gate-other"}),
-        ("image", {"compute": "LINUX_CONTAINER", "image": "someone/else"}),
-        ("variables", {"variables": (build_service.Variable(name="BASH_ENV", value="x"),)}),
+        ("script", {"source": {"buildspec": '{"phases": {"build": {"commands": ["true"]}}}'}}),
+        ("sources", {"source": {"type": "S3"}}),
+        ("sources", {"cache": {"type": "S3"}}),
+        ("sources", {"debugSession": {"sessionEnabled": True}}),
+        ("project", {"projectName": "gate-other"}),
+        ("image", {"environment": {"type": "LINUX_CONTAINER", "image": "someone/else"}}),
+        ("variables", {"environment": {"environmentVariables": [{"name": "BASH_ENV", "value": "x"}]}}),
     ],
 )
-def test_attest_refuses_a_run_with_overrides(shop, monkeypatch, what, override):
-    shop.step(attempt_id := shop.propose())
-    shop.idle()
-    real = build_service.look_up
-    monkeypatch.setattr(build_service, "look_up", lambda *it: {k: v.but(**override) for k, v in real(*it).items()})
-    assert f"not started with the configured {what}" in shop.finish(attempt_id).reason
+def test_attest_refuses_a_run_with_overrides(shop, what, override):
+    assert f"not started with the configured {what}" in finish_as_if(shop, override).reason
+
+
+def test_a_run_in_codebuilds_own_image_is_recorded_as_such(shop):
+    image = image_of(shop.place.service.build)
+    attempt = finish_as_if(shop, {"environment": {"type": "LINUX_CONTAINER", "image": image}})
+    assert attempt.verification.builder == f"gate-shop (image {image}, sandbox: codebuild)"
+
+
+def test_the_exit_status_is_the_build_services_word(shop):
+    context = {"message": "Error while executing command: python3 …. Reason: exit status 137"}
+    phases = [{"phaseType": "BUILD", "phaseStatus": "FAILED", "contexts": [context]}]
+    attempt = finish_as_if(shop, {"buildStatus": "FAILED", "phases": phases})
+    assert attempt.reason == "the build failed: the build service reports FAILED; BUILD: exit status 137"
+
+
+def test_a_secret_that_reaches_a_report_is_masked(shop, monkeypatch):
+    monkeypatch.setattr(runner, "_value", lambda it: "hunter2" if it["name"] == "TOKEN" else it["value"])
+    leak = {"commands": ['echo "<testsuite><testcase><error>was $TOKEN</error></testcase></testsuite>" > out/a.xml']}
+    output = shop.verify(build={"secrets": {"TOKEN": "npm"}}, suite=leak).verification.output
+    assert ("was ***" in output, "hunter2" in output) == (True, False)
 
 
 def test_attest_refuses_another_attempts_run_and_a_build_offered_as_a_suite(shop):
@@ -193,13 +221,7 @@ def test_cancelling_stops_the_run(shop):
 
 
 def test_a_run_that_the_service_lost_is_started_again(shop):
-    shop.step(attempt_id := shop.propose())
-    shop.idle()
-    shop.runner._save(
-        shop.runner.record(shop.gate.load(attempt_id).attempt.verification.build.run_id)
-        | {"buildStatus": "IN_PROGRESS"}
-    )
-    attempt = shop.finish(attempt_id)
+    attempt = finish_as_if(shop, {"buildStatus": "IN_PROGRESS"})
     assert (attempt.candidate_artifact_digest, attempt.verification.build.tries) == (APP, 2)
 
 
@@ -237,6 +259,7 @@ def test_the_buildspecs_own_command_builds_and_masks_secrets(shop, tmp_path):
         JOB_URL: bucket.download_url("runs/spec/job.json"),
         JOB_DIGEST: digest_of_bytes(job),
     }
+    assert len(buildspec()) < 25_600  # CodeBuild's limit
     (line,) = json.loads(buildspec())["phases"]["build"]["commands"]
     done = subprocess.run(["sh", "-c", line], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

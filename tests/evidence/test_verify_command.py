@@ -106,6 +106,7 @@ def test_a_changed_bundle_fails(check):
     for name in (PUBLIC, PRIVATE):
         assert check(name, other_payload) == "bad_signature"
         assert check(name, other_signature) == "bad_bundle"
+        assert check(name, lambda it: it.update(mediaType="text/plain")) == "bad_bundle"
     assert check(PRIVATE, lambda it: it["verificationMaterial"]["timestampVerificationData"].clear()) == "bad_bundle"
     assert (
         check(PUBLIC, lambda it: it["verificationMaterial"]["tlogEntries"][0].update(integratedTime="1716578999"))
