@@ -17,7 +17,9 @@ from releasegate.local.adaptation import for_local
 
 
 def build_app(config: Config, bundles: Bundles, *, local: bool = False, out_dir: Path | None = None) -> App:
-    app = App(outdir=out_dir and str(out_dir), analytics_reporting=False, stack_traces=False, tree_metadata=False)
+    app = App(
+        outdir=str(out_dir) if out_dir else None, analytics_reporting=False, stack_traces=False, tree_metadata=False
+    )
     # The emulator cannot assume the bootstrap roles. The resources are the same with either synthesizer.
     stack = GateStack(app, config, bundles, synthesizer=CliCredentialsStackSynthesizer() if local else None)
     if not local:

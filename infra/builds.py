@@ -27,9 +27,6 @@ class BuildProject(Construct):
         ]
         role = make_role(self, context, "codebuild", grants, source_arn=arn("codebuild", f"project/{name}"))
         log_group = kind.CloudWatchLogsConfigProperty(status="ENABLED", group_name=context.log_group(self, logs).ref)
-        network = build.vpc and kind.VpcConfigProperty(
-            vpc_id=build.vpc.id, subnets=list(build.vpc.subnets), security_group_ids=list(build.vpc.security_groups)
-        )
         kind(
             self,
             "Project",
@@ -47,8 +44,14 @@ class BuildProject(Construct):
             timeout_in_minutes=build.service_minutes,
             queued_timeout_in_minutes=spec.QUEUE_MINUTES,
             logs_config=kind.LogsConfigProperty(cloud_watch_logs=log_group),
-            vpc_config=network,
+            vpc_config=_network(build.vpc) if build.vpc else None,
         )
+
+
+def _network(vpc: Vpc) -> codebuild.CfnProject.VpcConfigProperty:
+    return codebuild.CfnProject.VpcConfigProperty(
+        vpc_id=vpc.id, subnets=list(vpc.subnets), security_group_ids=list(vpc.security_groups)
+    )
 
 
 def _pull(image: str) -> list[Allow]:

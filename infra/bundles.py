@@ -33,7 +33,7 @@ INVESTIGATOR_PACKAGES = {
     "adk": ("google-adk",),
 }
 _MANAGED_LOOP_PACKAGES = ("openai",)
-_NOT_DEPLOYED = ("_bundled", "cli", "demo", "deployment", "drills", "local", "__main__.py")
+_NOT_DEPLOYED = ("_bundled", "cli", "compare", "demo", "deployment", "doctor", "drills", "local", "reports", "starter")
 
 
 class Bundles(NamedTuple):

@@ -40,11 +40,11 @@ class Monitoring(Construct):
         self.topic = self._topic(context)
         signals = [Metric(NAMESPACE, name, "service", names.stack) for name in SIGNALS]
         dead = Metric("AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", messaging.dead_letters.queue_name)
-        sweeps = Metric("AWS/Events", "Invocations", "RuleName", names.of("sweeper"))
+        sweeps = Metric(NAMESPACE, "StuckWork", "service", names.stack)  # every sweep ends by writing it
         alarms = [
             *(self._alarm(metric.name, metric, SIGNALS[metric.name]) for metric in signals),
             self._alarm("DeadLetters", dead, "A job failed five times. See the log of workflow."),
-            self._alarm("SweeperStopped", sweeps, "No sweep was started for five minutes.", when_silent=True),
+            self._alarm("SweeperStopped", sweeps, "No sweep has finished for ten minutes.", when_silent=True),
         ]
         waiting = Metric("AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", messaging.queue.queue_name)
         executions = ("ExecutionsStarted", "ExecutionsSucceeded", "ExecutionsFailed")
@@ -87,9 +87,9 @@ class Monitoring(Construct):
             namespace=metric.namespace,
             metric_name=metric.name,
             dimensions=[cloudwatch.CfnAlarm.DimensionProperty(name=metric.dimension, value=metric.value)],
-            statistic="Maximum",
+            statistic="SampleCount" if when_silent else "Maximum",
             period=300,
-            evaluation_periods=1,
+            evaluation_periods=2 if when_silent else 1,
             threshold=1,
             comparison_operator="LessThanThreshold" if when_silent else "GreaterThanOrEqualToThreshold",
             treat_missing_data="breaching" if when_silent else "notBreaching",

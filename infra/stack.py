@@ -69,6 +69,9 @@ class GateStack(Stack):
         outputs = {output: settings[setting] for output, setting in OUTPUTS.items()} | {
             "CallerPolicyArn": self._caller_policy(web),
             "ConfigDigest": config.fingerprint(),
+            "KeyGeneration": str(config.stack.key_generation),
+            "OldestKeyGeneration": str(config.stack.oldest_key_generation),
+            "Tables": "restored" if config.stack.restored_tables else "own",
             "AgentRoleArn": agent.role_arn,
             "AlarmTopicArn": monitoring.topic.ref,
             "DeadLetterQueueUrl": messaging.dead_letters.queue_url,

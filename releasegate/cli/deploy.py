@@ -48,11 +48,12 @@ def deploy(
 
 
 def _deploy_locally(config: Path | None, may_void: Callable[[Sequence[str]], bool], dry_run: bool) -> steps.Deployment:
+    from releasegate.local.adaptation import for_local
     from releasegate.local.stack import LocalStack
 
     stack = LocalStack.current()
     file = config or stack.state.config_file or DEFAULT_CONFIG
-    parsed = load_config(file)
+    parsed = for_local(load_config(file))
     if parsed.stack.name != stack.state.name:
         raise BadInput(f'{file}: the local stack is called "{stack.state.name}", not "{parsed.stack.name}"')
     voided = steps.review_attempts(stack.session(), parsed, say)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,13 +12,12 @@ from botocore.exceptions import BotoCoreError, ClientError
 from releasegate.config_file import load_config
 from releasegate.deployment.cdk import run_cdk
 from releasegate.deployment.invitations import invite
-from releasegate.deployment.outputs import read_outputs, settings_from
+from releasegate.deployment.outputs import read_outputs
 from releasegate.deployment.readiness import check_ready
+from releasegate.deployment.review import voided_by
 from releasegate.domain.config import Config
 from releasegate.domain.model import Model
 from releasegate.errors import Refused, Unreachable
-from releasegate.gate import Gate
-from releasegate.usecases.upgrade import review
 
 _BOOTSTRAP_VERSION = "/cdk-bootstrap/hnb659fds/version"
 
@@ -66,18 +64,10 @@ def deploy_gate(
 
 
 def review_attempts(session: Any, config: Config, say: Callable[[str], None]) -> tuple[str, ...]:
-    """The attempts that `config` would void. Refuses it if a rollout would lose its target."""
-    if not (outputs := read_outputs(session, config.stack.name)):
-        return ()
-    settings = settings_from(config.stack.name, outputs)
-    if restored := config.stack.restored_tables:
-        settings = replace(settings, records_table=restored.records, operations_table=restored.operations)
-    found = review(Gate("api", settings, config, session), config)
-    if found.blocked:
-        raise Refused("\n  ".join(["nothing was deployed:", *found.blocked]), "target_locked")
-    for line in found.voided:
+    voided = voided_by(session, config)
+    for line in voided:
         say(f"voids {line}")
-    return tuple(found.voided)
+    return voided
 
 
 def confirm(voided: Sequence[str], may_void: Callable[[Sequence[str]], bool]) -> None:

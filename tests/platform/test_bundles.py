@@ -27,7 +27,7 @@ while waiting:
         continue
     seen.add(name)
     module = importlib.import_module(name)
-    if name.partition(".")[0] not in ("releasegate", "lambdas", "agent_runtime"):
+    if not name.startswith(("releasegate.", "lambdas", "agent_runtime")):  # the top package names only the client
         continue
     assert module.__file__.startswith(folders[0]), module.__file__
     for node in ast.walk(ast.parse(pathlib.Path(module.__file__).read_bytes())):

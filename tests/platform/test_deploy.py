@@ -16,6 +16,7 @@ from releasegate.deployment import deploy
 from releasegate.deployment.outputs import DESCRIPTION
 from releasegate.deployment.programs import run_program
 from releasegate.deployment.readiness import check_ready
+from releasegate.deployment.review import voided_by
 from releasegate.domain.config.stack import Stack
 from releasegate.errors import BadInput, Refused, ReleaseGateError
 
@@ -44,6 +45,8 @@ class Session(boto3.Session):
         return {"Stacks": [self.stack]}
 
     def client(self, service, **options):
+        if service == "dynamodb":
+            return self.world.client(service)
         return self if service == "cloudformation" else super().client(service, **options)
 
 
@@ -51,9 +54,11 @@ class Session(boto3.Session):
 def account(world, monkeypatch):
     """An account whose stack, once deployed, has the tables of `world`."""
     session, ran = Session(aws_access_key_id="deployer", aws_secret_access_key="key"), []
+    session.world = world
     pool = session.client("cognito-idp").create_user_pool(PoolName="gate")["UserPool"]["Id"]
     outputs = {"StateMachineArn": world.settings.state_machine_arn, "UserPoolId": pool}
-    outputs |= {"RecordsTable": "records", "OperationsTable": "operations"}
+    outputs |= {"RecordsTable": "records", "OperationsTable": "operations", "Tables": "own"}
+    outputs |= {"KeyGeneration": "3", "OldestKeyGeneration": "2"}
 
     def run_cdk(arguments, env, *_):
         ran.append((arguments[0], env))
@@ -66,7 +71,7 @@ def account(world, monkeypatch):
         return deploy.deploy_gate(EVERYTHING, session, print, **options)
 
     monkeypatch.setattr(deploy, "run_cdk", run_cdk)
-    return SimpleNamespace(session=session, ran=ran, deploy=run)
+    return SimpleNamespace(session=session, ran=ran, outputs=outputs, deploy=run)
 
 
 def test_the_sample_is_refused_with_each_placeholder_named():
@@ -161,6 +166,35 @@ def test_a_foreign_or_busy_stack_of_the_same_name_is_left_alone(account, stack, 
     with pytest.raises(Refused, match=cause):
         account.deploy(bootstrap=True)
     assert account.ran == []
+
+
+@pytest.mark.parametrize(
+    ("deployed", "cause"),
+    [
+        ({"KeyGeneration": "4"}, "can only rise"),
+        ({"OldestKeyGeneration": "3"}, "can only rise"),
+        ({"Tables": "restored"}, "empty tables"),
+    ],
+)
+def test_an_older_configuration_cannot_drop_keys_or_restored_tables(account, deployed, cause):
+    account.session.create_stack(account.outputs | deployed)
+    with pytest.raises(Refused, match=cause):
+        account.deploy(bootstrap=True, may_void=lambda voided: True)
+    assert account.ran == []
+
+
+def test_a_key_is_not_dropped_while_a_rollback_may_need_it(account, world):
+    account.session.create_stack(account.outputs | {"KeyGeneration": "1", "OldestKeyGeneration": "1"})
+
+    def rotated(oldest):
+        return world.config.but(stack=Stack(name="gate", key_generation=2, oldest_key_generation=oldest))
+
+    pending = world.awaiting("dedup")
+    assert [line.split()[0] for line in voided_by(account.session, rotated(oldest=2))] == [pending]
+    live = world.canary()
+    assert voided_by(account.session, rotated(oldest=1)) == ()
+    with pytest.raises(Refused, match=f"{live} holds its target"):
+        voided_by(account.session, rotated(oldest=2))
 
 
 def test_a_program_that_fails_is_reported_with_its_last_lines():
