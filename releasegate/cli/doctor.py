@@ -3,16 +3,16 @@
 from itertools import chain
 from typing import Annotated, Any
 
-import boto3
 import typer
-from botocore.exceptions import BotoCoreError
 
 from releasegate.cli.options import DEFAULT_CONFIG, ConfigFile, Json, Local
 from releasegate.cli.output import say, write, write_json
 from releasegate.config_file import load_config
+from releasegate.deployment.deploy import default_session
 from releasegate.doctor.account import SIGN_IN
 from releasegate.doctor.checkup import checkup
 from releasegate.doctor.finding import Finding, Findings, failed, skipped
+from releasegate.errors import Unreachable
 from releasegate.local.stack import LocalStack
 
 Smoke = Annotated[bool, typer.Option("--smoke", help="Also release a throwaway service, which a person approves.")]
@@ -32,8 +32,8 @@ def doctor(smoke: Smoke = False, local: Local = False, config: ConfigFile = None
     session: Any = None
     problems = []
     try:
-        session = stack.session() if stack else boto3.Session()
-    except BotoCoreError as error:
+        session = stack.session() if stack else default_session()
+    except Unreachable as error:
         problems.append(failed("credentials", str(error), SIGN_IN))
     report(chain(problems, checkup(session, parsed, local)))
     if smoke and _passed(findings, among=("tools", "credentials", "bootstrap", "stack")):

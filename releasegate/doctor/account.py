@@ -24,13 +24,13 @@ def check_credentials(session: Any) -> tuple[Finding, str | None]:
     return ok("credentials", f"{arn} in {session.region_name}"), arn
 
 
-def check_bootstrap(session: Any, account: str) -> Findings:
-    fix = f"npx aws-cdk bootstrap aws://{account}/{session.region_name}"
+def check_bootstrap(session: Any) -> Findings:
+    fix = "releasegate deploy --bootstrap"
     found = session.client("ssm").get_parameters(Names=[BOOTSTRAP_PARAMETER])["Parameters"]
     if not found:
         yield failed("bootstrap", f"the CDK is not bootstrapped in {session.region_name}", fix)
     elif int(version := found[0]["Value"]) < LEAST_BOOTSTRAP:
-        yield failed("bootstrap", f"version {version} is older than {LEAST_BOOTSTRAP}", fix)
+        yield failed("bootstrap", f"version {version} is older than {LEAST_BOOTSTRAP}", "npx aws-cdk bootstrap")
     else:
         yield ok("bootstrap", f"version {version}")
 

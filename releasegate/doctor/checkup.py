@@ -22,7 +22,7 @@ def checkup(session: Any, config: Config, local: bool) -> Findings:
         yield skipped("account", "bootstrap, stack, subscriptions, secrets, model and targets need credentials")
         return
     _, partition, _, _, number, _ = arn.split(":", 5)
-    yield from guarded("bootstrap", account.check_bootstrap(session, number))
+    yield from guarded("bootstrap", account.check_bootstrap(session))
     yield from guarded("stack", account.check_stack(session, config, partition, number))
     yield from guarded("secrets", account.check_secrets(session, config))
     yield from guarded("model", check_model(session, config.agent, local))

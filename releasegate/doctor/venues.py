@@ -10,6 +10,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from releasegate.cli.output import say
 from releasegate.client import Client
+from releasegate.deployment.deploy import deploy_gate
+from releasegate.deployment.outputs import read_outputs
 from releasegate.domain.config import Config
 from releasegate.local.adaptation import for_local
 from releasegate.local.stack import LocalStack
@@ -46,7 +48,7 @@ class OnLocalStack:
         self._stack.redeploy(config_file)
 
     def traffic(self, function: str, alias: str) -> AbstractContextManager[object]:
-        return Traffic(self.session, function, alias, [{}], rate=200)
+        return Traffic(self._stack, function, alias, [{}], rate=200)
 
 
 class OnAws:
@@ -62,12 +64,9 @@ class OnAws:
         return Client.for_stack(self._name, self.session)
 
     def runs(self, config: Config) -> bool:
-        outputs = self.session.client("cloudformation").describe_stacks(StackName=self._name)["Stacks"][0]["Outputs"]
-        return any((it["OutputKey"], it["OutputValue"]) == ("ConfigDigest", config.fingerprint()) for it in outputs)
+        return read_outputs(self.session, self._name).get("ConfigDigest") == config.fingerprint()
 
     def deploy(self, config_file: Path) -> None:
-        from releasegate.deployment.deploy import deploy_gate
-
         deploy_gate(config_file, self.session, say)
 
     @contextmanager

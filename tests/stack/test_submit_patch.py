@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from releasegate.demo import setup
-from releasegate.local.traffic import Traffic
+from releasegate.demo.story import sample_traffic
 
 GOOD = setup.story_file("good.patch")
 
@@ -33,7 +33,7 @@ def test_an_approved_patch_becomes_a_verified_canary_of_the_tested_bytes(stack, 
     assert functions.get_alias(FunctionName=target.function, Name="live")["RevisionId"] == before["RevisionId"]
 
     assert cli("local", "approve", name, "--as", "payments-leads@groups.example.com").code == 0
-    with Traffic(stack.session(), target.function, "live", [{}]):
+    with sample_traffic(stack, target.function):
         view = client.wait(name, lambda now: any(each.state == "VERIFIED" for each in now.operations), timeout=300)
     assert [(each.action, each.state) for each in view.operations] == [("START_CANARY_5_PERCENT", "VERIFIED")]
     alias = functions.get_alias(FunctionName=target.function, Name="live")
