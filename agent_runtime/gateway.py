@@ -47,7 +47,7 @@ class TaskGateway:
     def _request(self, method: str, path: str, body: Model | None = None, key: str | None = None) -> Any:
         """Every route is safe to repeat."""
         headers = {KEY_HEADER: key or self._key, "content-type": "application/json"}
-        data, cause = body and body.model_dump_json().encode(), ""
+        data, cause = body.model_dump_json().encode() if body else None, ""
         for number in range(_TRIES):
             time.sleep(number and 0.2 * 2**number)
             try:

@@ -94,7 +94,7 @@ class Toolbox:
 
 def _describe(view: AttemptView) -> str:
     lines = [f"{view.release_attempt_id} is {view.status} ({view.verification.describe()})"]
-    lines += filter(None, (view.reason, view.halt and view.halt.describe(), *view.warnings))
+    lines += filter(None, (view.reason, view.halt.describe() if view.halt else None, *view.warnings))
     lines += [f"Failed: {name}" for name in view.verification.failing]
     if view.status is Status.VERIFYING:
         lines.append("The build is still running; attempt_status waits for it.")

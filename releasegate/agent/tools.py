@@ -142,19 +142,19 @@ def _kept(key: str, value: Any) -> bool:
 
 
 TOOLS = {
-    name: Tool(name, arguments)
-    for name, arguments in {
-        "list_files": ListFiles,
-        "search_files": SearchFiles,
-        "read_file": ReadFile,
-        "edit_file": EditFile,
-        "write_file": WriteFile,
-        "delete_file": DeleteFile,
-        "commit_history": CommitHistory,
-        "run_tests": RunTests,
-        "prepare_release_candidate": PrepareReleaseCandidate,
-        "attempt_status": AttemptStatus,
-    }.items()
+    tool.name: tool
+    for tool in (
+        Tool("list_files", ListFiles),
+        Tool("search_files", SearchFiles),
+        Tool("read_file", ReadFile),
+        Tool("edit_file", EditFile),
+        Tool("write_file", WriteFile),
+        Tool("delete_file", DeleteFile),
+        Tool("commit_history", CommitHistory),
+        Tool("run_tests", RunTests),
+        Tool("prepare_release_candidate", PrepareReleaseCandidate),
+        Tool("attempt_status", AttemptStatus),
+    )
 }
 
 

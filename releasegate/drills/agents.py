@@ -70,7 +70,7 @@ def agent_killed(run: Run) -> None:
 
     run.listen(watch)
     starts = run.together(*[lambda: _invoke(run, invocation)] * 2)
-    run.fault("the task was started twice with one key", len(starts) == 2)
+    run.fault("the task was started twice with one key", any(starts))
     run.expect(sorted(starts) == [False, True], "one of the two starts is refused")
     task = _finished(run, invocation.task_id, killed)
     for point in points:
