@@ -24,6 +24,7 @@ Guarantee = Literal["dedup", "lookup", "none"]
 Reply = tuple[int, Any]
 FIRST_DIGEST = digest_of_bytes(b"baseline")
 MAX_BODY_BYTES = 1_000_000
+_READING = {"live_digest", "canary_digest", "canary_percent", "healthy"}
 
 
 class Order(Model):
@@ -207,7 +208,7 @@ class _Handler(BaseHTTPRequestHandler):
             case "GET", "operations":
                 return controller.look_up(name)
             case "GET", "targets":
-                return 200, controller.routing(name).model_dump(exclude={"live_version", "canary_version"})
+                return 200, controller.routing(name).model_dump(include=_READING)
             case "GET", "effects":
                 return 200, [effect.model_dump(mode="json") for effect in controller.effects]
             case "POST", "faults":

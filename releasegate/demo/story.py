@@ -29,7 +29,7 @@ def scripted_task(target: str, *, bad: bool = False) -> TaskRequest:
 
 def sample_traffic(stack: LocalStack, function: str = setup.SERVICE, rate: int = 2000) -> Traffic:
     carts = json.loads(setup.story_file("requests.json").read_bytes())
-    return Traffic(stack.session(), function, "live", carts, rate)
+    return Traffic(stack, function, "live", carts, rate)
 
 
 def tell(home: Path, say: Callable[[str], object], *, auto: bool, bad: bool) -> AttemptView:
@@ -114,6 +114,8 @@ class _Story:
             self.say(f"{event.at.astimezone():%H:%M:%S}  {event.kind.replace('_', ' ')}{who}  {event.detail}".rstrip())
         if self.lost_reply.caught and self._first_time("lost reply"):
             self.say("The alias took the canary, and the demo dropped Lambda's reply. The gate has to look it up.")
+        if (problem := self.traffic.problem) and self._first_time(problem):
+            self.say(f"          no traffic: {problem}")
         if attempt.status is Status.RELEASING and attempt.health and self._first_time(attempt.health):
             self.say(f"          health: {attempt.health}")
 

@@ -62,7 +62,6 @@ def slow_request(run: Run) -> None:
     stalled = run.trap(lambda call: call.name == "http:PUT" and call.concerns(attempt_id))
     run.approve(attempt_id)
     first = run.sprung(stalled)
-    answered = run.trap(lambda call: call.request == first.request and call.name == "http:PUT" and call.after, "go")
 
     def second_worker() -> object:
         run.bench.invoke("action", first.event)
@@ -71,8 +70,10 @@ def slow_request(run: Run) -> None:
 
     run.until("the second worker's send", second_worker)
     run.fault("a second worker's lookup is answered 404", controller.not_found)
+    sent = len(controller.orders)
     stalled.release()
-    run.fault("the first worker's request lands after that", run.sprung(answered) and len(controller.orders) > 1)
+    (late, *_) = run.until("the stalled request", lambda: controller.orders[sent:])
+    run.fault("the first worker's request lands after that", late.not_after < controller.orders[0].not_after)
     run.verified(attempt_id)
     run.effects(CANARY)
 

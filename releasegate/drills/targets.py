@@ -1,11 +1,11 @@
 """The targets that drills release to. Each counts its own effects, without reading the gate's records."""
 
-import base64
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from releasegate.controllers.alias import code_digest
 from releasegate.controllers.reference import Effect, Guarantee, ReferenceController
 from releasegate.demo.setup import alias_target
 from releasegate.domain.routing import PROMOTE, ROLL_BACK, Routing, action_for
@@ -94,7 +94,7 @@ class AliasTarget:
 
     def digest(self, version: str) -> str:
         found = self.client.get_function_configuration(FunctionName=self.function, Qualifier=version)
-        return f"sha256:{base64.b64decode(found['CodeSha256']).hex()}"
+        return code_digest(found)
 
 
 Target = HttpTarget | AliasTarget

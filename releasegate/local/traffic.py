@@ -5,7 +5,6 @@ process, and publishes what happened as Lambda's own per-version metrics. The co
 sandbox, so this is for the example service, whose every change is a file of this project.
 """
 
-import base64
 import contextlib
 import io
 import json
@@ -25,8 +24,11 @@ from typing import Any, Self
 import urllib3
 from botocore.exceptions import BotoCoreError, ClientError
 
+from releasegate.aws.bucket import Bucket, artifact_key
+from releasegate.controllers.alias import code_digest
 from releasegate.domain.model import digest_of_bytes
-from releasegate.errors import Unreachable
+from releasegate.errors import ReleaseGateError, Unreachable
+from releasegate.local.stack import LocalStack
 
 
 @dataclass
@@ -39,12 +41,14 @@ class Served:
 
 
 class Traffic:
-    def __init__(self, session: Any, function: str, alias: str, requests: Sequence[Any], rate: int = 2000) -> None:
+    def __init__(self, stack: LocalStack, function: str, alias: str, requests: Sequence[Any], rate: int = 2000) -> None:
         """`rate` is in requests a second, each drawn from `requests`."""
         self.function, self.alias, self.requests, self.rate = function, alias, requests, rate
         self.served: dict[str, Served] = {}
         self.last_split: dict[str, int] = {}  # requests by version in the latest second
         self.problem: str | None = None  # why the latest second published nothing
+        session = stack.session()
+        self._bucket = Bucket(session.client("s3"), stack.state.outputs["Bucket"])
         self._lambda, self._cloudwatch = session.client("lambda"), session.client("cloudwatch")
         self._workers: dict[str, subprocess.Popen[str]] = {}
         self._random = random.Random(0)
@@ -82,7 +86,7 @@ class Traffic:
             try:
                 self.tick()
                 self.problem = None
-            except (BotoCoreError, ClientError, Unreachable, urllib3.exceptions.HTTPError) as error:
+            except (BotoCoreError, ClientError, ReleaseGateError, urllib3.exceptions.HTTPError) as error:
                 self.problem = str(error)  # the stack may be restarting; the gate sees a gap
             self._stopping.wait(1 - (time.monotonic() - started))
 
@@ -118,10 +122,8 @@ class Traffic:
 
     def _start(self, version: str) -> "subprocess.Popen[str]":
         function = self._lambda.get_function(FunctionName=self.function, Qualifier=version)
-        code = urllib3.request("GET", function["Code"]["Location"], timeout=30).data
-        digest = digest_of_bytes(code)
-        if digest != f"sha256:{base64.b64decode(function['Configuration']['CodeSha256']).hex()}":
-            raise Unreachable(f"the download of {self.function}:{version} is not the code that Lambda reports")
+        digest = code_digest(function["Configuration"])
+        code = self._download(function["Code"]["Location"], digest)
         folder = Path(self._folder.name, version)
         zipfile.ZipFile(io.BytesIO(code)).extractall(folder)
         script, handler = Path(__file__).with_name("traffic_worker.py"), function["Configuration"]["Handler"]
@@ -137,6 +139,18 @@ class Traffic:
             start_new_session=True,
         )
         return self._workers[version]
+
+    def _download(self, location: str, digest: str) -> bytes:
+        """The emulator serves $LATEST's code for every version, so other bytes come from the gate's bucket.
+
+        Either way they must have the hash that Lambda reports for the version.
+        """
+        code = urllib3.request("GET", location, timeout=30).data
+        if digest_of_bytes(code) != digest:
+            code = self._bucket.read(artifact_key(digest))
+        if digest_of_bytes(code) != digest:
+            raise Unreachable(f"the code of {self.function} with the digest {digest} cannot be downloaded")
+        return code
 
     def _retire(self, version: str) -> None:
         if worker := self._workers.pop(version, None):
