@@ -87,7 +87,7 @@ def open_(any_id: AnyId, local: Local = False, as_json: Json = False, config: Co
 
 
 def names_task(any_id: str) -> bool:
-    """A provider's session id can have any shape. An attempt's link names the attempt."""
+    """A provider's session id can have any shape, so whatever names no attempt may name a task."""
     return ids.attempt_of(any_id.strip().rsplit("/attempts/", 1)[-1]) is None and bool(any_id.strip())
 
 

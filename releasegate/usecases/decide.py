@@ -59,7 +59,7 @@ def offer(gate: Gate, change: Change, person: Person) -> Offer:
     votes = policy.distinct(
         vote
         for vote in attempt.votes
-        if actions and vote.action == actions[0][0] and not authority.why_void(vote, place, now)
+        if actions and vote.action == actions[0][0] and not authority.why_void(vote, place, opens_at)
     )
     return Offer(
         actions=actions,

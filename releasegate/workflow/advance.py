@@ -14,7 +14,7 @@ from releasegate.ledger.store import Conflict, retrying
 from releasegate.logs import logger
 from releasegate.usecases import wake
 from releasegate.workflow.endings import end, flag
-from releasegate.workflow.next import DONE, Next, pause
+from releasegate.workflow.next import DONE, Next
 from releasegate.workflow.qualify import qualify
 from releasegate.workflow.steer import steer
 
@@ -56,7 +56,8 @@ def advance(gate: Gate, attempt_id: str, execution: str, turn: int) -> dict[str,
 
 def _step(gate: Gate, change: Change) -> Next:
     if change.attempt.troubled_since:
-        change.amend(troubled_since=None, attention=None)
+        attention = change.attempt.attention
+        change.amend(troubled_since=None, attention=attention if attention and attention.operation_id else None)
     return qualify(gate, change) if change.attempt.status is Status.VERIFYING else steer(gate, change)
 
 
@@ -78,7 +79,7 @@ def _troubled(gate: Gate, change: Change, error: Exception) -> Next:
     change.amend(troubled_since=since, reason=f"trying again: {error}"[:2000])
     if given_up and attempt.attention is None:
         flag(change, "stuck", str(error))
-    return Next("sleep", pause(change, min(1 + (change.now - since).total_seconds() / 2, 60)).until)
+    return Next("sleep", change.now + min(timedelta(seconds=1) + (change.now - since) / 2, timedelta(minutes=1)))
 
 
 def _schedule(change: Change, step: Next) -> None:

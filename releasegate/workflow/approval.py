@@ -1,5 +1,7 @@
 """Asks for a step's approval, and turns a quorum into an operation."""
 
+from datetime import datetime
+
 from releasegate.controllers import controller_for
 from releasegate.domain import authority, ids, policy
 from releasegate.domain.attempt import Request, Status
@@ -8,7 +10,7 @@ from releasegate.domain.change import Change
 from releasegate.domain.config import Place
 from releasegate.domain.operation import Operation, Payload, Rollout, Stage
 from releasegate.domain.routing import action_for
-from releasegate.errors import Refused
+from releasegate.errors import Refused, Unreachable
 from releasegate.gate import Gate
 from releasegate.workflow.endings import abandon
 from releasegate.workflow.next import AGAIN, Next, pause, wait
@@ -18,9 +20,10 @@ def await_approval(gate: Gate, change: Change, place: Place, *, fresh: bool = Fa
     """`fresh` says that the baseline was read in this very turn."""
     attempt = change.attempt
     percent = (change.stored_rollout or attempt).plan.steps[len(change.operations)]
+    opens_at = authority.opening(attempt, place, gate.approval_keys, change.now)
     try:
         authority.check_current(attempt, place)
-        votes = _votes(gate, change, place, action_for(percent))
+        votes = _votes(gate, change, place, action_for(percent), opens_at)
     except Refused as refusal:
         return abandon(gate, change, Status.CANCELLED, f"{refusal.code}: {refusal}")
     approved = policy.shortfall(place.target, (vote.approval for vote in votes)) is None
@@ -28,7 +31,12 @@ def await_approval(gate: Gate, change: Change, place: Place, *, fresh: bool = Fa
     if not change.operations and not fresh:
         lock = gate.ledger.lock(place.name)
         if lock.holder is None:
-            routing = controller_for(gate, place).observe()
+            try:
+                routing = controller_for(gate, place).observe()
+            except Unreachable:
+                if approved:
+                    raise
+                return _ask(gate, change, place, percent, len(votes))
             if routing.share(attempt.proposal.baseline, attempt.proposal.candidate_artifact_digest) != 0:
                 return abandon(gate, change, Status.SUPERSEDED, f"its baseline is gone: {routing.describe()}")
             if approved:
@@ -46,19 +54,15 @@ def await_approval(gate: Gate, change: Change, place: Place, *, fresh: bool = Fa
     if not approved:
         return _ask(gate, change, place, percent, len(votes))
     operation = _prepare(change, percent, votes)
-    if authority.opening(attempt, place, gate.approval_keys, change.now) > change.now:
-        return AGAIN
-    return Next("action", operation_id=operation.operation_id)
+    return AGAIN if opens_at > change.now else Next("action", operation_id=operation.operation_id)
 
 
-def _votes(gate: Gate, change: Change, place: Place, action: str) -> list[Vote]:
-    """The approvals of this action that count now. Raises `Refused` if the record is not what was signed."""
+def _votes(gate: Gate, change: Change, place: Place, action: str, at: datetime) -> list[Vote]:
+    """The approvals of this action that count at that time. Raises `Refused` if the record is not as signed."""
     votes = authority.verified(change.attempt.approvals, gate.approval_keys)
     for vote in votes:
         authority.check_bound(vote.approval, change.attempt)
-    valid = [
-        it for it in votes if it.approval.action == action and not authority.why_void(it.approval, place, change.now)
-    ]
+    valid = [it for it in votes if it.approval.action == action and not authority.why_void(it.approval, place, at)]
     counted = policy.distinct(vote.approval for vote in valid)
     return [vote for vote in valid if any(vote.approval is approval for approval in counted)]
 

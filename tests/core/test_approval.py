@@ -229,3 +229,22 @@ def test_health_can_be_waived_only_while_the_gate_asks(world):
     world.run()
     with pytest.raises(Refused, match="only while the gate asks"):
         decide.waive(world.gate("console"), attempt_id, OWNER, "health", "in a hurry")
+
+
+def test_an_unanswered_attempt_expires_although_its_target_cannot_be_read(world):
+    attempt_id = world.awaiting()
+    world.sites["lookup"].readable = False
+    world.clock.advance(25 * 3600)
+    world.sweep()
+    world.run()
+    assert world.attempt(attempt_id).status == "EXPIRED"
+
+
+def test_an_automatic_step_that_would_outwait_its_approval_is_asked_for_again(world):
+    world.configure(automatic=[100], windows=[{"start": "09:00", "end": "10:00:10"}])
+    world.approve(attempt_id := world.awaiting())
+    world.run(40)
+    assert world.attempt(attempt_id).request.percent == 100
+    world.approve(attempt_id)
+    world.run()
+    assert world.states(attempt_id)[-1] == ("PROMOTE_TO_100_PERCENT", "PREPARED")

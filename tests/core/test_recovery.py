@@ -101,3 +101,13 @@ def test_the_sweeper_keeps_counting_what_needs_a_person(world):
     world.run(900)
     world.clock.advance(1)
     assert world.sweep()["UnknownOperations"] == 1
+
+
+def test_a_failing_dependency_slows_the_turns_keeps_the_watch_and_calls_a_person(world):
+    attempt_id, keys = world.canary(), world.gate("workflow").approval_keys
+    with mock.patch.object(keys, "verify", side_effect=THROTTLED):
+        world.run(200)
+        assert world.attempt(attempt_id).attention.kind == "stuck"
+        world.sites["lookup"].healthy = False
+        world.run(70)
+    assert world.attempt(attempt_id).status == "ROLLED_BACK"
