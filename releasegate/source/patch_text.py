@@ -49,7 +49,9 @@ def clean(data: bytes) -> bytes:
         raise BadInput("is empty; `git diff` leaves out staged changes (add HEAD) and untracked files (git add -N)")
     if data.lstrip().startswith(b"\x1b["):
         raise BadInput("holds terminal colours; make it again with --no-color")
-    if found := re.search(rb"^(Only in .+: .+|Binary files .+ differ)$", data, re.MULTILINE):
+    has_prose = data.startswith((b"From ", b"commit "))
+    omission = rb"^(Binary files .+ differ%b)$" % (b"" if has_prose else b"|Only in .+: .+")
+    if found := re.search(omission, data, re.MULTILINE):
         cure = "diff -ruN" if found[0].startswith(b"Only") else "git diff --binary"
         raise BadInput(f'leaves a change out ("{readable(found[0])}"); make it again with `{cure}`')
     if not re.search(rb"^(diff --git |--- .*\n\+\+\+ )", data, re.MULTILINE):

@@ -51,7 +51,7 @@ def test_a_patch_reads_the_same_however_it_was_made_and_saved(apply, repository,
         "gone": None,
         "new/\xe9.txt": b"new\n",
     }
-    repository.commit(expected, "Raise it")
+    repository.commit(expected, "Raise it\n\nOnly in production: --- is not a header")
     shutil.copytree(repository.path, tmp_path / "new", ignore=shutil.ignore_patterns(".git"))
     patch = {
         "diff": lambda: repository.run("diff", base),
