@@ -15,8 +15,8 @@ from releasegate.build.spec import SANDBOXES, buildspec, image_of, project_name
 from releasegate.domain.attempt import Attempt
 from releasegate.domain.config import Service
 from releasegate.domain.model import digest_of_bytes
+from releasegate.domain.verification import Environment
 from releasegate.errors import BadInput, Refused
-from releasegate.evidence.statements import Environment
 from releasegate.gate import Gate
 
 _MAX_RESULT_BYTES = MAX_REPORT_BYTES + 2_000_000

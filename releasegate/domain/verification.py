@@ -23,6 +23,14 @@ class Counts(Model):
         return ", ".join(f"{count} {kind}" for kind, count in self if count or kind == "passed")
 
 
+class Environment(Model):
+    """Where a run took place, in the build service's words."""
+
+    image: str
+    compute: str
+    sandbox: str  # "codebuild", "bubblewrap" or "none"
+
+
 class Run(Model):
     """The build, or one suite. Outside CI's suites have no `run_id`."""
 

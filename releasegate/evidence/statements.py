@@ -7,21 +7,13 @@ from pydantic import AwareDatetime
 
 from releasegate.domain.config.build import Build, Suite
 from releasegate.domain.model import Model, canonical
-from releasegate.domain.verification import Counts
+from releasegate.domain.verification import Counts, Environment
 
 IN_TOTO = "application/vnd.in-toto+json"
 STATEMENT = "https://in-toto.io/Statement/v1"
 PROVENANCE = "https://slsa.dev/provenance/v1"
 TEST_RESULT = "https://in-toto.io/attestation/test-result/v0.1"
 BUILD_TYPE = "urn:releasegate:build:v1"
-
-
-class Environment(Model):
-    """Where a run took place, in the build service's words."""
-
-    image: str
-    compute: str
-    sandbox: str  # "codebuild", "bubblewrap" or "none"
 
 
 class Outside(Model):
