@@ -2,6 +2,7 @@
 
 import base64
 from functools import partial
+from typing import Any
 
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -39,7 +40,7 @@ def _cheat(run: Run, what: str, branch: str, files: dict[str, str], *causes: str
 def _submit_outside(run: Run, key: ec.EllipticCurvePrivateKey, attested_commit: str) -> str:
     artifact = b"built elsewhere"
     source = {"uri": f"git+{run.repository}", "digest": {"gitCommit": attested_commit}}
-    predicates = {
+    predicates: dict[str, dict[str, Any]] = {
         PROVENANCE: {
             "buildDefinition": {"buildType": "urn:drill", "externalParameters": {}, "resolvedDependencies": [source]},
             "runDetails": {"builder": {"id": "urn:drill"}},

@@ -57,6 +57,8 @@ class Reaper:
         lane = next((lane for lane in self.lanes if any(mark in call.text for mark in lane.marks)), None)
         if lane is None or call.job == "sweep":  # a sweep serves every drill, and is how the others recover
             return None
+        if call.name.startswith("presign:"):
+            return None
         if created := call.creates(lane.target.name):
             lane.marks.append(created.removeprefix("ra-"))
         if call.role in ("api", "console") and call.job != "POST":

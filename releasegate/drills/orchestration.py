@@ -1,6 +1,7 @@
 """The ledger decides: losing a token, an execution or the whole orchestrator loses nothing."""
 
 from collections.abc import Callable
+from functools import partial
 
 from releasegate.demo.setup import OWNER, TEAM
 from releasegate.domain.attempt import Status
@@ -109,7 +110,7 @@ def _lose_execution(run: Run, moment: str, target: Target) -> None:
 )
 def orchestrator_lost(run: Run) -> None:
     """The execution is stopped in each state, and the stack restarts during the wait; the old link still works."""
-    run.on_each_target(lambda moment, target: moment in _MOMENTS and _lose_execution(run, moment, target))
+    run.together(*(partial(_lose_execution, run, moment, run.targets[moment]) for moment in _MOMENTS))
 
     _parked(run, attempt_id := run.propose(run.targets["restart"]))
     link, emulator = run.client.attempt(attempt_id).approval_url, run.stack.pids["emulator"]

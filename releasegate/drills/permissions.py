@@ -28,13 +28,25 @@ class Permissions:
 
     def record(self, call: Call) -> None:
         if not call.after and not call.name.startswith("http:"):
-            self._seen.update((call.role, action, resource) for action, resource in needs(call.name, call.params))
+            needed = needs(call.name.replace("presign:", "s3:"), call.params)
+            self._seen.update((call.role, action, resource) for action, resource in needed)
 
-    def save(self, file: Path, region: str, account: str) -> None:
-        """Ids and digests are replaced by zeros, so that each kind of resource is listed once."""
-        rows = sorted({(role, action, _general(resource, region, account)) for role, action, resource in self._seen})
-        lines = (json.dumps(dict(zip(("role", "action", "resource"), row, strict=True))) for row in rows)
-        file.write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")
+    def save(self, file: Path, cloudformation: Any, stack: str) -> None:
+        """With the deployed template and its resources' ids, so that a policy simulator can judge the calls."""
+        described = cloudformation.describe_stacks(StackName=stack)["Stacks"][0]
+        region, account = described["StackId"].split(":")[3:5]
+        pages = cloudformation.get_paginator("list_stack_resources").paginate(StackName=stack)
+        resources = (resource for page in pages for resource in page["StackResourceSummaries"])
+        template = cloudformation.get_template(StackName=stack)["TemplateBody"]
+        rows = sorted({(role, action, _general(it, region, account)) for role, action, it in self._seen.copy()})
+        recording = {
+            "region": region,
+            "account": account,
+            "calls": [dict(zip(("role", "action", "resource"), row, strict=True)) for row in rows],
+            "resources": {it["LogicalResourceId"]: it["PhysicalResourceId"] for it in resources},
+            "template": json.loads(template) if isinstance(template, str) else template,
+        }
+        file.write_text(json.dumps(recording, indent=1) + "\n", encoding="utf-8")
 
 
 def needs(name: str, params: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -78,6 +90,7 @@ def _resource(service: str, prefix: str, params: dict[str, Any]) -> str:
 
 
 def _general(resource: str, region: str, account: str) -> str:
+    """Ids and digests become a zero, so that each kind of object and execution is listed once."""
     placed = resource.replace(":REGION:ACCOUNT", f":{region}:{account}")
     if ":s3:::" not in placed and ":execution:" not in placed:
         return placed

@@ -63,7 +63,7 @@ def run_drills(
         results = {result.name: result for result in pool.map(perform, sharing)}
         results |= {drill.name: perform(drill) for drill in drills if drill.alone}
         if calls_file:
-            bench.permissions.save(calls_file, bench.stack.state.region, bench.gate.settings.account)
+            bench.permissions.save(calls_file, bench.aws("cloudformation"), bench.stack.state.name)
     return Receipt(
         passed=all(result.passed for result in results.values()),
         started_at=started,

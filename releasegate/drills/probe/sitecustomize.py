@@ -17,6 +17,7 @@ def _watch(port: int) -> None:
     from collections.abc import Callable
     from typing import Any
 
+    from botocore import signers
     from botocore.client import BaseClient
     from botocore.exceptions import ClientError, ReadTimeoutError
 
@@ -66,6 +67,13 @@ def _watch(port: int) -> None:
             if verdict and ask({"succeeded": succeeded}) == "fail":
                 raise ReadTimeoutError(endpoint_url=client.meta.endpoint_url)
 
+    presign: Callable[..., Any] = signers.generate_presigned_url
+
+    def watched_presign(client: Any, ClientMethod: str, Params: Any = None, *rest: Any, **options: Any) -> Any:
+        """No call leaves, but whoever uses the URL acts with this role's rights."""
+        before(f"presign:{client.meta.method_to_api_mapping[ClientMethod]}", Params)
+        return presign(client, ClientMethod, Params, *rest, **options)
+
     put_request: Callable[..., Any] = http.client.HTTPConnection.putrequest
     get_response: Callable[..., Any] = http.client.HTTPConnection.getresponse
 
@@ -83,6 +91,7 @@ def _watch(port: int) -> None:
         return response
 
     BaseClient._make_api_call = watched_api_call
+    signers.generate_presigned_url = watched_presign
     http.client.HTTPConnection.putrequest = watched_request  # type: ignore[assignment]
     http.client.HTTPConnection.getresponse = watched_response  # type: ignore[assignment]
 
