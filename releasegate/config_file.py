@@ -12,7 +12,13 @@ def load_config(path: Path) -> Config:
     """The result stands alone: relative paths are made absolute, and key files are read into it."""
     if not path.exists():
         raise BadInput(f"{path}: no such file; write one with `releasegate init`, or name one with --config")
-    return _anchored(read_table(path, Config), path.resolve().parent)
+    config = _anchored(read_table(path, Config), path.resolve().parent)
+    for name, builder in config.builders.items():
+        if builder.key:
+            from releasegate.evidence.signatures import load_keys
+
+            load_keys(builder.key, f"{path}: builders.{name}.key")
+    return config
 
 
 def _anchored(config: Config, folder: Path) -> Config:

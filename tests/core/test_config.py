@@ -81,3 +81,9 @@ def test_the_command_line_gives_one_json_document_and_its_exit_code(tmp_path, mo
     command = [sys.executable, "-m", "releasegate", *arguments, "--json"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (done.returncode, key in json.loads(done.stdout)) == (code, True)
+
+
+def test_a_builders_key_file_must_hold_a_public_key(tmp_path):
+    (tmp_path / "ci.pem").write_text("-----BEGIN PRIVATE KEY-----\n")
+    with pytest.raises(BadInput, match=r"builders\.ci\.key: holds a private key"):
+        load(tmp_path, f'{TEXT}\n[builders.ci]\nkey = "ci.pem"')
