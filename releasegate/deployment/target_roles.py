@@ -57,6 +57,7 @@ def target_template(config: Config, account: str, gate_account: str, gate_region
     stack, partition = config.stack.name, "${AWS::Partition}"
     arns = [{"Fn::Sub": arn} for it in controllers for arn in function_arns(it, partition, gate_region, account)]
     images = [{"Fn::Sub": arn} for arn in image_repositories(config, account, partition)]
+    reads = (*READ_FUNCTION, "lambda:ListAliases")  # the emulator checks every alias call as this one
 
     def role(suffix: str, gate_role: str, *statements: tuple[tuple[str, ...], Any]) -> dict[str, Any]:
         # Naming the role in a condition, not as the principal, lets either stack be made first or made again.
@@ -86,8 +87,8 @@ def target_template(config: Config, account: str, gate_account: str, gate_region
         },
         "Conditions": {"Bounded": {"Fn::Not": [{"Fn::Equals": [{"Ref": "PermissionsBoundary"}, ""]}]}},
         "Resources": {
-            "ActionRole": role("action", "action", (READ_FUNCTION + CHANGE_FUNCTION, arns), (PULL_IMAGE, images)),
-            "ReadRole": role("read", "workflow", (READ_FUNCTION, arns), (READ_METRICS, "*")),
+            "ActionRole": role("action", "action", (reads + CHANGE_FUNCTION, arns), (PULL_IMAGE, images)),
+            "ReadRole": role("read", "workflow", (reads, arns), (READ_METRICS, "*")),
         },
     }
 

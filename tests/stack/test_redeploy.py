@@ -34,10 +34,6 @@ def test_a_release_to_another_account_survives_a_key_rotation_and_holds_its_targ
         state, client = stack.up(configure({"prod/eu-west": target})), stack.client()
         far = environment.session(state, FAR)
         setup.deploy_baseline(far, repository)
-        template = cli("target-template", FAR, "--gate-account", "0" * 12, "--gate-region", state.region)
-        stacks = far.client("cloudformation")
-        stacks.create_stack(StackName="roles", TemplateBody=json.dumps(template), Capabilities=["CAPABILITY_NAMED_IAM"])
-        stacks.get_waiter("stack_create_complete").wait(StackName="roles", WaiterConfig={"Delay": 1})
         attempt = cli(
             "submit", "--local", "--wait", "--target", setup.TARGET, "--patch", setup.story_file("good.patch")
         )
