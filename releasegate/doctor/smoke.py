@@ -10,7 +10,7 @@ from typing import Any
 
 from releasegate.aws import stand_in
 from releasegate.client import Client
-from releasegate.config_file import MAX_CONFIG_BYTES, load_config
+from releasegate.config_file import load_config
 from releasegate.demo.setup import write_config
 from releasegate.doctor.finding import Findings, failed, guarded, ok
 from releasegate.doctor.venues import Venue
@@ -18,6 +18,7 @@ from releasegate.domain.attempt import Status
 from releasegate.domain.config import Config
 from releasegate.domain.view import AttemptView
 from releasegate.files import read_text
+from releasegate.toml_file import MAX_TOML_BYTES
 
 ALIAS = "live"
 _CANDIDATE = 'def handler(event, context): return "smoke"'
@@ -94,7 +95,7 @@ def _extended(config_file: Path, services: dict[str, Any]) -> Iterator[Path]:
     """Beside the original, so that its relative paths still hold."""
     with tempfile.NamedTemporaryFile(dir=config_file.resolve().parent, prefix=".smoke-", suffix=".toml") as scratch:
         file = write_config(Path(scratch.name), {"services": services})
-        file.write_text(f"{read_text(config_file, MAX_CONFIG_BYTES)}\n{file.read_text('utf-8')}", encoding="utf-8")
+        file.write_text(f"{read_text(config_file, MAX_TOML_BYTES)}\n{file.read_text('utf-8')}", encoding="utf-8")
         yield file
 
 

@@ -35,9 +35,13 @@ def _event_sources(functions: Any, arn: str, alias: str) -> Iterator[tuple[str, 
 
 
 def _urls(functions: Any, controller: AliasController, alias: str) -> Iterator[tuple[str, str]]:
+    try:
+        own = functions.get_function_url_config(FunctionName=controller.function, Qualifier=controller.alias)
+    except functions.exceptions.ResourceNotFoundException:
+        own = {}
     pages = functions.get_paginator("list_function_url_configs").paginate(FunctionName=controller.function)
     for url in pages.search("FunctionUrlConfigs"):
-        if url["FunctionArn"] != alias:
+        if url["FunctionUrl"] != own.get("FunctionUrl"):
             create = f"aws lambda create-function-url-config --function-name {alias} --auth-type {url['AuthType']}"
             yield (
                 f"{url['FunctionUrl']} invokes {url['FunctionArn']}",
@@ -49,7 +53,7 @@ def _permissions(functions: Any, controller: AliasController, alias: str) -> Ite
     """API Gateway, S3, SNS, EventBridge and load balancers each leave a statement in the function's policy."""
     aliases = functions.get_paginator("list_aliases").paginate(FunctionName=controller.function)
     others = [{"Qualifier": name} for name in aliases.search("Aliases[].Name") if name != controller.alias]
-    statements = {}
+    statements: dict[tuple[str, str], Any] = {}
     for qualifier in ({}, *others):
         try:
             policy = functions.get_policy(FunctionName=controller.function, **qualifier)["Policy"]
