@@ -38,28 +38,26 @@ async def _run(job: Job) -> str:
     sessions = SqliteSessionService(str(job.state_dir / "adk.sqlite"))
     app = App(name=_NAME, root_agent=_agent(job), resumability_config=ResumabilityConfig(is_resumable=True))
 
-    async def history() -> list[Event]:
+    async def latest() -> Event:
         session = await sessions.get_session(app_name=_NAME, user_id=_NAME, session_id=job.task_id)
-        return session.events if session else []
+        return next(event for event in reversed(session.events if session else []) if event.content or event.error_code)
+
+    async def run(**start: Any) -> Event:
+        unlimited = RunConfig(max_llm_calls=10**6)  # the task's own budget ends the loop, across restarts
+        events = runner.run_async(user_id=_NAME, session_id=job.task_id, run_config=unlimited, **start)
+        async with aclosing(events):
+            async for event in events:
+                job.trace(event.model_dump(mode="json", exclude_none=True))
+        job.checkpoint()
+        return await latest()
 
     async with Runner(app=app, session_service=sessions, auto_create_session=True) as runner:
-        message = None if job.delivered else job.message
-        while True:
-            events = runner.run_async(
-                user_id=_NAME,
-                session_id=job.task_id,
-                invocation_id=None if message else (await history())[-1].invocation_id,
-                new_message=types.UserContent(message) if message else None,
-                run_config=RunConfig(max_llm_calls=10**6),  # the task's own budget ends the loop, across restarts
-            )
-            async with aclosing(events):
-                async for event in events:
-                    job.trace(event.model_dump(mode="json", exclude_none=True))
-            job.checkpoint()
-            last = next(event for event in reversed(await history()) if event.content or event.error_code)
-            if last.error_code != types.FinishReason.MALFORMED_FUNCTION_CALL:
-                break
-            message = _MALFORMED  # ADK drops such a call and ends the invocation
+        last = await (latest() if job.delivered else run(new_message=types.UserContent(job.message)))
+        # Resuming an invocation that had finished would ask the model again.
+        if last.author == "user" or not last.is_final_response():
+            last = await run(invocation_id=last.invocation_id)
+        while last.error_code == types.FinishReason.MALFORMED_FUNCTION_CALL:  # ADK drops the call and stops
+            last = await run(new_message=types.UserContent(_MALFORMED))
     if last.error_code:
         raise ReleaseGateError(f"the model stopped with {last.error_code}: {last.error_message}", "model_failed")
     parts = last.content.parts if last.content else None

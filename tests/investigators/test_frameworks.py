@@ -94,3 +94,17 @@ def test_a_model_that_refuses_access_fails_the_task_with_its_message(play):
     task, server = play([Turn(fault="denied")], "bedrock")
     assert (task.phase, len(server.requests)) == (Phase.FAILED, 1)
     assert "no access to this model" in task.reason
+
+
+def test_a_prompt_after_a_stop_in_mid_call_shows_the_model_no_call_without_its_result(play, bench):
+    bench.cut_off = on_step("tool_attempt", "id1")
+    task, server = play([Turn(**EDIT), Turn(say="Stopped.")])
+    bench.cut_off = lambda *_: False
+    bench.client.stop_task(task.task_id, "wrong file")
+    bench.client.continue_task(task.task_id, Continuation(prompt="Leave it."))
+
+    assert bench.work().answer == "Stopped."
+    shown = server.requests[1]["messages"]
+    calls = [call["id"] for message in shown for call in message.get("tool_calls") or ()]
+    assert calls == [message["tool_call_id"] for message in shown if message["role"] == "tool"]
+    assert "Leave it." in str(shown[-1])
