@@ -94,8 +94,8 @@ class Change:
 
     def awaits_operator(self, operation: Operation) -> bool:
         attention = self.attempt.attention
-        flagged = attention is not None and attention.operation_id == operation.operation_id
-        return operation.state is State.UNKNOWN or (flagged and operation.is_rollback)
+        flagged = attention and attention.kind != "health" and attention.operation_id == operation.operation_id
+        return operation.state is State.UNKNOWN or bool(flagged)
 
     def tell(self, occasion: Occasion, detail: str) -> None:
         self.add_errand("notify", occasion=occasion, detail=detail[:MAX_DETAIL])

@@ -147,12 +147,15 @@ class Rollout(Model):
 
     def share(self, routing: Routing) -> float | None:
         """The candidate's percentage of traffic, or None if this rollout cannot have made that routing."""
-        share = routing.share(self.baseline, self.operations[0].payload.artifact_digest)
-        steps = self.dispatched
+        first, steps = self.operations[0], self.dispatched
+        share = routing.share(self.baseline, first.payload.artifact_digest, first.stage.version)
         if share is None or share in (0, *(step.percent for step in steps)):
             return share
-        # A controller may shift traffic gradually, up or down.
-        moving = any(not each.finished and each.sends for each in self.operations)
+        # A controller may shift traffic gradually, up or down, and may fail halfway.
+        moving = any(
+            each.sends and each.may_have_effect and (each.state is State.FAILED or not each.finished)
+            for each in self.operations
+        )
         return share if moving and steps and share < steps[-1].percent else None
 
 

@@ -25,7 +25,7 @@ def policy_digest(place: Place) -> str:
         "build": service.build and service.build.but(timeout=timedelta(0)).fingerprint(),
         "suites": {name: suite.fingerprint() for name, suite in place.suites.items()},
         "builders": {name: builder.fingerprint() for name, builder in place.builders.items()},
-        "controller": controller_digest(target),
+        "controller": [controller_digest(target), getattr(target.controller, "guarantee", None)],
         "approval": target.approval.model_dump(mode="json", exclude_defaults=True, exclude={"wait", "remind_every"}),
         "after": target.after,
     }
@@ -33,8 +33,8 @@ def policy_digest(place: Place) -> str:
 
 
 def controller_digest(target: Target) -> str:
-    """Which system is changed, and what it guarantees."""
-    unbound = {"timeout", "secret", "read_secret"}
+    """Which system is changed."""
+    unbound = {"guarantee", "timeout", "secret", "read_secret"}
     return digest_of(target.controller.model_dump(mode="json", exclude_defaults=True, exclude=unbound))
 
 

@@ -29,7 +29,7 @@ class Routing(Model):
     canary_version: str | None = None
     revision: str | None = None
 
-    def share(self, baseline: Baseline, candidate_digest: str) -> float | None:
+    def share(self, baseline: Baseline, candidate_digest: str, candidate_version: str | None = None) -> float | None:
         """The candidate's percentage of traffic, or None if anything but it and the baseline takes any."""
         sides = (
             (self.live_digest, self.live_version, 100 - self.canary_percent),
@@ -37,7 +37,7 @@ class Routing(Model):
         )
         share = 0.0
         for digest, version, percent in sides:
-            if digest == candidate_digest:
+            if digest == candidate_digest and candidate_version in (None, version):
                 share += percent
             elif percent and (digest, version) != (baseline.digest, baseline.version):
                 return None

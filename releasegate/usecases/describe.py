@@ -45,6 +45,8 @@ def _production(change: Change) -> str:
     word = f"on the word of {last.unverified_by}, unverified" if last.unverified_by else "verified"
     if last.done and last.is_rollback:
         claim = f"Production was returned to the baseline ({word})."
+    elif change.attempt.status is Status.ROLLED_BACK:
+        claim = f"Production was returned to the baseline outside the gate ({change.attempt.reason})."
     elif last.done:
         claim = f"The candidate was given {last.percent}% of traffic ({word})."
     elif last.receipts and not last.settled:

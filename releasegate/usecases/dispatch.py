@@ -12,6 +12,7 @@ from releasegate.controllers.alias import AliasTarget
 from releasegate.controllers.base import Controller
 from releasegate.controllers.versions import Versions
 from releasegate.domain import reconcile
+from releasegate.domain.attempt import Status
 from releasegate.domain.change import Change
 from releasegate.domain.operation import Operation, State
 from releasegate.domain.routing import Routing
@@ -49,7 +50,7 @@ def _turn(gate: Gate, operation_id: str, published: str | None = None) -> None:
         return
     operation = change.operations[-1]
     try:
-        routing = _read(controller, operation)
+        routing = _read(change, controller, operation)
         image = None
         if operation.is_rollback:
             authorize_rollback(gate, change, place, operation)
@@ -109,12 +110,13 @@ def _is_its_turn(change: Change, operation_id: str, controller: Controller) -> b
     return True
 
 
-def _read(controller: Controller, operation: Operation) -> Routing | None:
-    """An http controller whose reads are failing may still take a rollback."""
+def _read(change: Change, controller: Controller, operation: Operation) -> Routing | None:
+    """An http controller whose reads keep failing may still take the rollback of a rollout that is under way."""
     try:
         return controller.observe()
     except Unreachable:
-        if operation.is_rollback and not isinstance(controller, AliasTarget):
+        urgent = operation.is_rollback and change.attempt.status is not Status.RELEASED
+        if urgent and operation.checks >= reconcile.PATIENCE and not isinstance(controller, AliasTarget):
             return None
         raise
 

@@ -20,6 +20,9 @@ def why_unstoppable(gate: Gate, change: Change) -> str | None:
         return f"only the latest release of {lock.target} can be undone, and that is {lock.released}"
     if lock.holder not in (None, change.id):
         return f"{lock.holder} is rolling out on {lock.target}; stop that first"
+    controllers = {place.name: policy.controller_digest(place.target) for place in gate.config.places()}
+    if controllers.get(lock.target) != change.rollout.controller:
+        return f"{lock.target} has lost its controller; return it to {change.rollout.baseline.digest} by hand"
     return None
 
 

@@ -21,7 +21,8 @@ def review(gate: Gate, new_config: Config) -> Review:
     for change in gate.ledger.load_many(gate.ledger.unfinished_ids(), gate.now()):
         attempt = change.attempt
         name, place = f"{change.id} ({attempt.status} on {attempt.target})", places.get(attempt.target)
-        if change.operations and (not place or policy.controller_digest(place.target) != change.rollout.controller):
+        owner = place and (place.service.team, policy.controller_digest(place.target))
+        if change.operations and owner != (attempt.team, change.rollout.controller):
             found.blocked.append(f"{name} holds its target, which would be dropped or moved; let it end, or stop it")
             continue
         try:

@@ -5,7 +5,7 @@ from typing import Literal
 from releasegate.domain import ids
 from releasegate.domain.attempt import Attention, Status
 from releasegate.domain.change import Change
-from releasegate.domain.operation import Operation, Shipped, State
+from releasegate.domain.operation import Operation, Payload, Shipped, State
 from releasegate.domain.routing import ROLL_BACK
 from releasegate.gate import Gate
 from releasegate.workflow.next import AGAIN, DONE, Next
@@ -21,20 +21,15 @@ def abandon(gate: Gate, change: Change, status: Status, reason: str) -> Next:
         change.set_status(Status.RELEASING)
     change.amend(request=None, attention=None, reason=f"rolling back: {reason}"[:2000])
     change.amend_rollout(undo_reason=reason[:2000])
-    add_rollback(change, reason, 1)
+    undone = change.rollout.dispatched[-1]
+    add_rollback(change, undone.payload.but(action=ROLL_BACK, weight_percent=0, undoes=undone.operation_id), reason, 1)
     return AGAIN
 
 
-def add_rollback(change: Change, reason: str, try_number: int) -> None:
-    """Made from the step that it undoes, so that no later edit of the attempt can misdirect it."""
-    undone = change.rollout.dispatched[-1]
-    payload = undone.payload.but(
-        operation_id=ids.operation_id(change.id, ROLL_BACK, try_number),
-        action=ROLL_BACK,
-        weight_percent=0,
-        undoes=undone.operation_id,
-    )
-    change.add(Operation(payload=payload, try_number=try_number, created_at=change.now), reason)
+def add_rollback(change: Change, payload: Payload, reason: str, try_number: int) -> Operation:
+    """The payload comes from the step that it undoes, so that no later edit of the attempt can misdirect it."""
+    payload = payload.but(operation_id=ids.operation_id(change.id, ROLL_BACK, try_number))
+    return change.add(Operation(payload=payload, try_number=try_number, created_at=change.now), reason)
 
 
 def end(gate: Gate, change: Change, status: Status, reason: str | None) -> Next:
@@ -78,7 +73,7 @@ def flag(
     if before is None or (before.kind, before.operation_id) != (kind, attention.operation_id):
         change.note("person_needed", detail, operation_id=attention.operation_id)
         change.tell("needs_person", detail)
-        change.amend(attention=attention)
+    change.amend(attention=attention)
 
 
 def flag_if_unknown(change: Change, operation: Operation) -> None:

@@ -37,7 +37,7 @@ def apply_resolution(gate: Gate, change: Change, place: Place, word: Resolution,
         return end(gate, change, Status.ROLLED_BACK, why)
     if outcome == "not-applied":
         # Where a rollback can bar a late request, one is still sent.
-        harmless = controller_for(gate, place).guarantee == "none" and not operation.receipts
+        harmless = controller_for(gate, place).guarantee == "none" and not _seen_to_act(change, operation, routing)
         change.move(operation, State.FAILED, why, finished=True, no_effect=harmless)
     else:
         on_word_alone = word.by if operation.is_rollback and routing is None else None
@@ -52,6 +52,14 @@ def _outcome_seen(change: Change, operation: Operation, routing: Routing | None)
     if share is None:
         return "abandoned"
     return "applied" if share == operation.percent else "not-applied"
+
+
+def _seen_to_act(change: Change, operation: Operation, routing: Routing | None) -> bool:
+    """Even in part, or only for a while."""
+    rollout = change.rollout
+    before = max((step.percent for step in rollout.steps if step.done), default=0)
+    watched = rollout.watch is not None and rollout.watch.percent == operation.percent
+    return bool(operation.receipts) or watched or (routing is not None and rollout.share(routing) != before)
 
 
 def _decline(change: Change, word: Resolution, why: str) -> Next:

@@ -9,19 +9,21 @@ from releasegate.domain.config import Place
 from releasegate.domain.operation import Operation, State
 from releasegate.domain.routing import Routing
 from releasegate.gate import Gate
+from releasegate.usecases.intervene import why_unstoppable
 from releasegate.workflow.endings import abandon, add_rollback, end, flag, flag_if_unknown
 from releasegate.workflow.next import AGAIN, DONE, Next, drive, pause, wait
 
 MAX_TRIES = 20  # keeps the rollout within DynamoDB's item size
+_GRACE = timedelta(minutes=1)
 
 
 def undo_release(gate: Gate, change: Change) -> Next:
     halt, lock = change.attempt.halt, gate.ledger.lock(change.rollout.target)
     if halt is None:
         return DONE
-    if lock.released != change.id or lock.holder is not None:
+    if refusal := why_unstoppable(gate, change):
         change.amend(halt=None)
-        change.note("stop_refused", f"{lock.holder or lock.released} has taken over the target")
+        change.note("stop_refused", refusal)
         return DONE
     change.lock = lock.but(holder=change.id)
     return abandon(gate, change, Status.ROLLED_BACK, halt.describe())
@@ -31,7 +33,10 @@ def follow_rollback(gate: Gate, change: Change, place: Place, routing: Routing |
     rollout, rollback = change.rollout, change.operations[-1]
     undone = rollout.operation(rollback.payload.undoes or "")
     if undone and not undone.finished and controller_for(gate, place).guarantee == "none":
-        flag_if_unknown(change, undone)
+        if undone.state is not State.UNKNOWN and change.now - rollback.created_at > _GRACE:
+            flag(change, "stuck", f"the rollback waits for {undone.action}, which is still {undone.state}", undone)
+        else:
+            flag_if_unknown(change, undone)
         return drive(change, undone)
     if rollback.state is State.FAILED:
         return _try_again(change, rollback)
@@ -60,5 +65,7 @@ def _try_again(change: Change, failed: Operation) -> Next:
     again_at = failed.created_at + timedelta(seconds=min(3 ** (failed.try_number - 1), 900))
     if change.now < again_at:
         return wait(change, again_at)
-    add_rollback(change, f"try {failed.try_number + 1}", failed.try_number + 1)
+    again = add_rollback(change, failed.payload, f"try {failed.try_number + 1}", failed.try_number + 1)
+    # The request that an operator must now rule out is the new one.
+    change.amend(attention=change.attempt.attention and change.attempt.attention.but(operation_id=again.operation_id))
     return AGAIN

@@ -81,7 +81,9 @@ def _watch(gate: Gate, change: Change, place: Place, routing: Routing | None) ->
         if share == latest.percent != watched:
             watch = monitor.begin(gate, place, health, rollout.baseline, latest.percent, routing, watch)
         elif share != watched:
-            routing = None  # traffic is on its way to the next step
+            if health.source == "controller" and routing.healthy is False:
+                return f"the controller reports it unhealthy at {share:g}% of traffic"
+            routing = None  # traffic is on its way to the next step, and earns neither step any bake time
     if watch is None:
         return None
     if change.now >= watch.next_look_at:

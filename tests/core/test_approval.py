@@ -248,3 +248,9 @@ def test_an_automatic_step_that_would_outwait_its_approval_is_asked_for_again(wo
     world.approve(attempt_id)
     world.run()
     assert world.states(attempt_id)[-1] == ("PROMOTE_TO_100_PERCENT", "PREPARED")
+
+
+def test_a_held_target_cannot_be_given_to_another_team(world):
+    world.canary()
+    world.raw["services"]["shop"]["team"] = "search"
+    assert upgrade.review(world.gate("api"), Config.model_validate(world.raw)).blocked

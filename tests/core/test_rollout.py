@@ -299,3 +299,113 @@ def test_a_target_that_never_answers_fails_verification_with_the_cause(world):
 def test_an_adopted_commit_becomes_the_baseline(world):
     adopt(world.gate("workflow"), "shop/prod/lookup", "a" * 40, "someone")
     assert world.attempt(world.awaiting()).baseline.commit == "a" * 40
+
+
+def halfway(site, attempt, percent, state):
+    """The next request moves only some of the traffic."""
+
+    def put(order, fault):
+        del site._put
+        site.canary, site.percent = attempt.candidate_artifact_digest, percent
+        site.known[order["operation_id"]] = {"state": state}
+        return 200, {"state": state}
+
+    site._put = put
+
+
+def test_a_step_that_fails_halfway_is_rolled_back(world):
+    halfway(world.sites["lookup"], world.attempt(attempt_id := world.canary()), 40, "failed")
+    world.approve(attempt_id)
+    world.run(5)
+    assert (world.attempt(attempt_id).status, share(world, attempt_id)) == ("ROLLED_BACK", 0)
+
+
+def test_a_step_that_sickens_on_its_way_up_is_rolled_back(world):
+    halfway(world.sites["lookup"], world.attempt(attempt_id := world.canary()), 60, "running")
+    world.approve(attempt_id)
+    world.run(5)
+    world.sites["lookup"].healthy = False
+    world.run(15)
+    assert (world.attempt(attempt_id).status, share(world, attempt_id)) == ("ROLLED_BACK", 0)
+
+
+def test_a_step_that_is_resolved_halfway_is_rolled_back(world):
+    world.sites["none"].faults = ["drop"]
+    halfway(world.sites["none"], world.attempt(attempt_id := world.awaiting("none")), 3, "running")
+    world.approve(attempt_id)
+    world.run(5)
+    resolve(world, attempt_id)
+    assert (world.attempt(attempt_id).status, share(world, attempt_id)) == ("ROLLED_BACK", 0)
+
+
+def test_a_rollback_is_tried_again_although_its_step_turned_out_harmless(world):
+    world.sites["none"].faults = ["lose", "refuse"]
+    world.act(operation_id := world.prepared("none"))
+    stop(world, operation_id)
+    world.run(5)
+    resolve(world, operation_id)
+    assert world.states(operation_id) == [(CANARY, "FAILED"), (UNDO, "FAILED"), (UNDO, "VERIFIED")]
+
+
+def test_a_step_that_holds_up_its_rollback_calls_a_person(world):
+    site = world.sites["none"]
+    site.guarantee = "dedup"  # so that its lookups answer, though it promises nothing
+    halfway(site, world.attempt(attempt_id := world.awaiting("none")), 5, "running")
+    site.healthy = False
+    world.approve(attempt_id)
+    world.run(120)
+    assert world.told[-1] == "needs_person"
+    resolve(world, attempt_id)
+    assert (world.attempt(attempt_id).status, share(world, attempt_id)) == ("ROLLED_BACK", 0)
+
+
+def test_an_old_try_cannot_be_resolved_while_a_newer_one_is_in_flight(world):
+    attempt_id = world.canary("none")
+    world.sites["none"].faults = ["fail", "delay"]
+    stop(world, attempt_id)
+    world.run()
+    first_try = world.attempt(attempt_id).attention.operation_id
+    world.clock.advance(2)
+    world.run(act=False)
+    with pytest.raises(Refused, match="nothing to resolve"):
+        intervene.resolve(world.gate("api"), world.caller, first_try, Resolve(reason="by hand"))
+
+
+def test_a_rollback_by_hand_is_told_as_such(world):
+    attempt_id, site = world.canary(), world.sites["lookup"]
+    site.faults = ["fail"]
+    stop(world, attempt_id)
+    world.run()
+    site.canary, site.percent = None, 0
+    resolve(world, attempt_id)
+    assert "returned to the baseline outside the gate" in describe(world.gate("api"), world.load(attempt_id)).production
+
+
+@pytest.mark.parametrize(("stage", "sent"), [("canary", True), ("released", False)])
+def test_only_a_rollout_under_way_is_rolled_back_without_a_reading(world, stage, sent):
+    attempt_id, site = getattr(world, stage)(), world.sites["lookup"]
+    site.readable = False
+    stop(world, attempt_id)
+    world.run(2)
+    assert share(world, attempt_id) > 0
+    world.run(30)
+    assert (share(world, attempt_id) == 0) is sent
+
+
+def test_a_release_is_undone_only_at_the_controller_that_made_it(world):
+    attempt_id = world.released()
+    world.configure(controller={"type": "http", "url": "https://none", "guarantee": "lookup"})
+    with pytest.raises(Refused, match="by hand"):
+        stop(world, attempt_id)
+    world.configure(controller={"type": "http", "url": "https://lookup", "guarantee": "dedup"})
+    stop(world, attempt_id)
+    world.run(5)
+    assert world.attempt(attempt_id).status == "ROLLED_BACK"
+
+
+def test_another_version_with_the_same_code_is_someone_elses(world):
+    attempt_id, site = world.canary("alias"), world.sites["alias"]
+    site.versions["3"] = (site.versions["2"][0], 4096)
+    site.move(RoutingConfig={"AdditionalVersionWeights": {"3": 0.05}})
+    world.run(15)
+    assert world.states(attempt_id)[-1] == (UNDO, "UNKNOWN")
