@@ -119,6 +119,17 @@ def test_a_denials_reason_goes_back_to_the_agent_which_keeps_its_edits(bench):
     assert str(transcript(bench, task)).count("say why in a comment\\n\\nBe brief.") == 1
 
 
+def test_the_reason_for_a_rollback_goes_back_to_the_agent(bench):
+    task = bench.run([EDIT, PREPARE])
+    bench.world.approve(task.release_attempt_id)
+    bench.world.run()
+    bench.client.stop(task.release_attempt_id, "carts are slow")
+    bench.world.run(40)
+    told = bench.client.continue_task(task.task_id, Continuation()).prompts[-1].text
+    assert "was rolled back" in told
+    assert "carts are slow" in told
+
+
 def test_an_earlier_prompts_candidate_is_no_success_for_a_later_one(bench):
     task = bench.run([EDIT, PREPARE])
     bench.client.continue_task(task.task_id, Continuation(prompt="Now the other one."))
