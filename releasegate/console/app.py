@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from releasegate.console import attempt_pages, lists, render, sign_in
+from releasegate.console import render, sign_in
 from releasegate.console.session import Session, same_token
 from releasegate.console.web import Request, Response, Visit, redirect
 from releasegate.errors import Forbidden, NotFound, ReleaseGateError
 from releasegate.gate import Gate
+from releasegate.logs import logger
 from releasegate.usecases import decide
 
 _ATTEMPT = r"/attempts/(?P<attempt_id>[^/]+)"
@@ -29,19 +30,25 @@ def _decide(visit: Visit, attempt_id: str, verb: str) -> Response:
 
 
 _PUBLIC = {"/auth/callback": sign_in.finish, "/auth/signed-out": sign_in.signed_out}
-_READS: dict[str, Callable[..., Response]] = {
-    "/": lists.inbox,
-    "/history": lists.history,
-    "/attention": lists.attention,
-    _ATTEMPT: attempt_pages.attempt,
-    _ATTEMPT + "/diff": attempt_pages.diff,
-    _ATTEMPT + "/(?P<record>timeline|steps)": attempt_pages.log,
-    _ATTEMPT + "/(?P<file>patch|evidence)": attempt_pages.download,
-}
 _WRITES: dict[str, Callable[..., Response]] = {
     _ATTEMPT + "/(?P<verb>approve|deny|revoke|stop|waive-freeze|waive-health)": _decide,
     "/auth/sign-out": lambda visit: sign_in.sign_out(visit.gate, visit.request),
 }
+
+
+def _reads() -> dict[str, Callable[..., Response]]:
+    """Imported here, so that a cold start for a decision or a sign-in does not pay for the pages."""
+    from releasegate.console import attempt_pages, lists
+
+    return {
+        "/": lists.inbox,
+        "/history": lists.history,
+        "/attention": lists.attention,
+        _ATTEMPT: attempt_pages.attempt,
+        _ATTEMPT + "/diff": attempt_pages.diff,
+        _ATTEMPT + "/(?P<record>timeline|steps)": attempt_pages.log,
+        _ATTEMPT + "/(?P<file>patch|evidence)": attempt_pages.download,
+    }
 
 
 def serve(gate: Gate, event: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,8 +62,6 @@ def serve(gate: Gate, event: Mapping[str, Any]) -> dict[str, Any]:
     except ReleaseGateError as error:
         response = _problem(gate, request, session, error)
     except Exception:
-        from releasegate.logs import logger
-
         logger.exception("the console failed", extra={"method": request.method, "path": request.path[:200]})
         doubt = " Open the attempt to see whether your decision was recorded." if request.method == "POST" else ""
         failure = ReleaseGateError(f"The console failed; its log has the cause.{doubt}")
@@ -68,7 +73,7 @@ def _route(gate: Gate, request: Request, session: Session | None) -> Response:
     reading = request.method in ("GET", "HEAD")
     if reading and request.path in _PUBLIC:
         return _PUBLIC[request.path](gate, request)
-    for pattern, handler in (_READS if reading else _WRITES if request.method == "POST" else {}).items():
+    for pattern, handler in (_reads() if reading else _WRITES if request.method == "POST" else {}).items():
         if not (found := re.fullmatch(pattern, request.path)):
             continue
         if session is None and reading:

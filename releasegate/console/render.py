@@ -8,10 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from releasegate.console.callouts import MODES
-from releasegate.console.highlight import marked
 from releasegate.console.session import Session
-from releasegate.console.text import reveal_prose
 from releasegate.console.web import Response
 from releasegate.domain.config.values import write_duration
 from releasegate.gate import Gate
@@ -45,6 +42,10 @@ def _style() -> tuple[str, str]:
 def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
     from markupsafe import Markup
+
+    from releasegate.console.callouts import MODES
+    from releasegate.console.highlight import marked
+    from releasegate.console.text import reveal_prose
 
     environment = Environment(
         loader=FileSystemLoader(_TEMPLATES),

@@ -156,6 +156,7 @@ def test_the_inbox_holds_what_awaits_me(site, world):
     world.configure(approval={"quorum": 2})
     browser, voted, fresh = site.browser(), world.awaiting(), world.awaiting("dedup")
     browser.approve(voted)
+    world.run()
     mine, others = browser.get("/").text.split("Awaiting others")
     assert fresh in mine and voted not in mine and voted in others and "1 of 2 approvals" in others
     assert "Awaiting you (2)" in site.browser("second@example.com").get("/").text
