@@ -4,9 +4,9 @@ import secrets
 import threading
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple
 
-from releasegate.demo.setup import OWNER
 from releasegate.domain.attempt import Status
 from releasegate.domain.change import Change
 from releasegate.domain.operation import State
@@ -16,9 +16,7 @@ from releasegate.drills.catalog import drill
 from releasegate.drills.run import CANARY, Run
 from releasegate.drills.targets import AliasTarget, Target, alias, http
 from releasegate.drills.watcher import Call, Verdict
-from releasegate.errors import ReleaseGateError
 
-T = TypeVar("T")
 FEWEST_POINTS = 60
 _MOST_ROUNDS = 40  # on one target; every round but the last uses up a point
 _KILLS_IN_A_ROW = 2  # with no progress between them; more would only measure the retries' backoff
@@ -84,18 +82,6 @@ class Reaper:
         return Point(handler, f"{call.name} {which}", "after" if call.after else "before")
 
 
-def _persist(run: Run, request: Callable[[], T]) -> T:
-    """Someone whose request died with its handler sends it again. Nothing else helps the gate."""
-    for _ in range(10):
-        try:
-            return request()
-        except ReleaseGateError as error:
-            if error.http_status < 500:
-                raise
-            run.sleep(0.5)
-    return request()
-
-
 def _arrive(run: Run, attempt_id: str, what: str, holds: Callable[[Change], object], lane: Lane) -> None:
     """Without a guarantee it may stop at UNKNOWN; the drill then answers as an operator would, from the controller."""
 
@@ -114,27 +100,26 @@ def _arrive(run: Run, attempt_id: str, what: str, holds: Callable[[Change], obje
 
 def _round(run: Run, lane: Lane) -> None:
     """From submit through canary and promotion to the rollback of the release."""
-    seed, request_id, owner = run.bench.seed("good"), secrets.token_hex(8), run.bench.browser(OWNER)
+    seed, request_id = run.bench.seed("good"), secrets.token_hex(8)
     lane.marks, lane.in_a_row, known = [request_id], 0, len(lane.target.effects())
     if lane.kind == "build":
         run.bench.branch("killed", None, {"ROUND": request_id})
         lane.marks.append('"ref": "killed"')
-        attempt = _persist(run, lambda: run.client.submit(target=lane.target.name, ref="killed", request_id=request_id))
+        attempt = run.persist(lambda: run.client.submit(target=lane.target.name, ref="killed", request_id=request_id))
         attempt_id = attempt.release_attempt_id
     else:
         body = Retry(target=lane.target.name, request_id=request_id)
-        reply = _persist(run, lambda: run.client.request("POST", f"/v1/attempts/{seed}/retry", body))
+        reply = run.persist(lambda: run.client.request("POST", f"/v1/attempts/{seed}/retry", body))
         attempt_id = reply["release_attempt_id"]
     run.reach(attempt_id, Status.AWAITING_APPROVAL)
 
     for step in () if lane.kind == "build" else (CANARY, PROMOTE):
-        form = run.offered(attempt_id)
-        _persist(run, lambda: owner.submit(form))  # noqa: B023
-        _arrive(run, attempt_id, f"the end of {step}", lambda it: _is_past(it, step), lane)  # noqa: B023
+        run.approve(attempt_id)
+        _arrive(run, attempt_id, f"the end of {step}", partial(_is_past, step), lane)
         if run.load(attempt_id).attempt.status.ended:
             break
     if (status := run.load(attempt_id).attempt.status) is Status.RELEASED or not status.ended:
-        _persist(run, lambda: run.client.stop(attempt_id, "undo it"))
+        run.persist(lambda: run.client.stop(attempt_id, "undo it"))
     _arrive(run, attempt_id, "its end", lambda it: it.attempt.status.ended and it.attempt.due_at is None, lane)
 
     done = [effect.action for effect in lane.target.effects()[known:]]
@@ -143,7 +128,7 @@ def _round(run: Run, lane: Lane) -> None:
     run.expect(done == whole or cut_short, f"{attempt_id} has the effects {whole}, but they are {done}")
 
 
-def _is_past(change: Change, step: str) -> bool:
+def _is_past(step: str, change: Change) -> bool:
     verified = any(it.action == step and it.state is State.VERIFIED for it in change.operations)
     return change.attempt.status.ended or (verified and change.attempt.status is Status.AWAITING_APPROVAL)
 

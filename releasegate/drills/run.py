@@ -111,6 +111,17 @@ class Run:
 
     # Moving an attempt along
 
+    def persist(self, request: Callable[[], T]) -> T:
+        """Someone whose request died with its handler, or timed out on a busy machine, sends it again."""
+        for _ in range(10):
+            try:
+                return request()
+            except ReleaseGateError as error:
+                if error.http_status < 500:
+                    raise
+                self.sleep(0.5)
+        return request()
+
     def track(self, attempt_id: str) -> str:
         if attempt_id not in self.attempts:
             self.attempts.append(attempt_id)
@@ -127,14 +138,15 @@ class Run:
         attempt, now = change.attempt, datetime.now(UTC)
         assert attempt.request and attempt.candidate_artifact_digest
         action = action_for(attempt.request.percent)
-        form = self.bench.browser(email).form(attempt_id, "approve")
+        form = self.persist(lambda: self.bench.browser(email).form(attempt_id, "approve"))
         self.clicks.append(Click(now, attempt_id, attempt.target, action, attempt.candidate_artifact_digest))
         waited = round((now - attempt.request.asked_at).total_seconds(), 1)
         self.pauses.append(Pause(release_attempt_id=attempt_id, action=action, seconds=waited))
         return form
 
     def approve(self, attempt_id: str, email: str = OWNER) -> None:
-        self.bench.browser(email).submit(self.offered(attempt_id, email))
+        form = self.offered(attempt_id, email)
+        self.persist(lambda: self.bench.browser(email).submit(form))
 
     def canary(self, attempt_id: str) -> None:
         """Approve the first step, and wait until the gate asks for the next."""
