@@ -11,8 +11,7 @@ import sys
 import boto3
 from botocore.config import Config
 
-from releasegate import Client
-from releasegate.domain.task import Phase, TaskRequest
+from releasegate import Client, TaskRequest
 
 target, prompt = sys.argv[1:]
 gate = Client.for_stack()
@@ -29,4 +28,4 @@ runtime.invoke_agent_runtime(
 
 task = gate.wait_task(invocation.task_id)
 print(task.task_id, task.phase, task.reason or task.attempts[-1].approval_url)
-sys.exit(task.phase is not Phase.PROPOSED)
+sys.exit(task.phase != "PROPOSED")

@@ -452,3 +452,20 @@ def test_a_holder_that_has_sent_nothing_yet_still_holds_the_target(world):
     world.approve(waiting)
     world.step(f"{waiting}-1")
     assert world.states(waiting) == []
+
+
+def test_a_stale_edit_cannot_erase_a_send(world):
+    stale = world.load(operation_id := world.prepared())
+    world.act(operation_id)
+    stale.edit(stale.operations[0], checks=1)
+    with pytest.raises(Conflict):
+        world.gate("action").ledger.commit(stale)
+
+
+def test_nothing_is_sent_again_when_only_the_lookup_fails(world):
+    site = world.sites["lookup"]
+    site.faults, serve = ["drop"], site._serve
+    site._serve = lambda method, url, body: (500, {}) if "/op-" in url and not body else serve(method, url, body)
+    world.act(world.prepared())
+    world.run(60)
+    assert site.requests == 1

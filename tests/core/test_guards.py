@@ -53,7 +53,7 @@ GUARDS = {
         (
             "db.put(rollout_key, rollout)",
             "{'Put': {k: v for k, v in db.put(rollout_key, rollout)['Put'].items() if k[0] in 'TI'}}",
-            "two_workers",
+            "stale_edit",
         ),
         ("writes.append(db.unchanged(rollout_key, rollout.version if rollout else 0))", "pass", "stale_change"),
         ("yield db.put(self._lock_key(change.lock.target), change.lock)", "pass", "both_take_the_lock"),
@@ -92,7 +92,7 @@ GUARDS = {
     "domain/reconcile.py": [
         (" and sends[-1].number == 1", "", "refusal_after_another"),
         (*off("last.outcome is None and"), "still_in_flight"),
-        ('elif reply.state == "doubt":', "elif False:", "lookup_that_fails"),
+        ('elif reply.state == "doubt":', "elif False:", "only_the_lookup_fails"),
         ('elif reply.state == "conflict":', "elif False:", "someone_touched"),
         ("elif operation.receipts:", "elif False:", "controller_forgot"),
         ('elif guarantee == "none":', "elif False:", "doubt_is_unknown"),
