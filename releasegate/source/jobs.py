@@ -37,9 +37,10 @@ class Source:
 
     def pin(self, service: str, ref: str | None) -> Checkout:
         with self._mirror(service) as mirror:
-            commit = mirror.resolve(ref or mirror.config.branch)
-            sha = commit.id.decode()
-            publish(mirror, commit, archive_key(service, sha))
+            sha = mirror.kept(ref := ref or mirror.config.branch)
+            if not (sha and mirror.vault.keys(archive_key(service, sha))):
+                sha = (commit := mirror.resolve(ref)).id.decode()
+                publish(mirror, commit, archive_key(service, sha))
             return Checkout(commit=sha, archive_key=archive_key(service, sha))
 
     def commit(self, service: str, base: str, changes_key: str, message: str) -> str:

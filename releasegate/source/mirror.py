@@ -47,10 +47,16 @@ class Mirror:
             raise BadInput(f"{self.origin.url}: SHA-256 repositories are not supported", "no_repository")
         return refs
 
+    def kept(self, ref: str) -> str | None:
+        """The commit, if that can be told without a fetch and the vault has it. This spares a cold start the clone."""
+        is_id = re.fullmatch(r"[0-9a-f]{40}", ref)
+        found = {ObjectID(ref.encode())} if is_id else {self.refs[name] for name in self._names(ref)}
+        return sha.decode() if len(found) == 1 and self.vault.has(sha := found.pop()) else None
+
     def resolve(self, ref: str) -> Commit:
         if re.fullmatch(r"[0-9a-fA-F]{40}", ref):
             return self.commit(ref.lower())
-        names = [name for name in (ref, f"refs/heads/{ref}", f"refs/tags/{ref}") if name in self.refs]
+        names = self._names(ref)
         self.fetch(self.refs[name] for name in names)
         found = {self._peel(self.refs[name], ref).id for name in names}
         if not found and re.fullmatch(r"[0-9a-fA-F]{4,39}", ref):
@@ -126,6 +132,9 @@ class Mirror:
         while self.vault.made(commit.id):
             commit = self.commit(commit.parents[0])
         return commit
+
+    def _names(self, ref: str) -> list[str]:
+        return [name for name in (ref, f"refs/heads/{ref}", f"refs/tags/{ref}") if name in self.refs]
 
     def _peel(self, sha: ObjectID, name: str) -> Commit:
         found = self.store[sha]

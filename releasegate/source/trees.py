@@ -45,7 +45,7 @@ def walk(store: DiskObjectStore, tree: ObjectID, prefix: bytes = b"") -> Iterato
 def content(store: DiskObjectStore, entry: Entry | None) -> bytes:
     if entry is None or entry.is_folder:
         return b""
-    return b"Subproject commit %b\n" % entry.sha if entry.is_submodule else store[entry.sha].as_raw_string()
+    return b"Subproject commit %b\n" % entry.sha if entry.is_submodule else store.get_raw(entry.sha)[1]
 
 
 def differences(

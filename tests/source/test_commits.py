@@ -22,6 +22,13 @@ def test_a_branch_is_read_afresh_and_an_earlier_pin_keeps_its_files(shop, reposi
     assert shop.files(first)["src/app.py"] == (app, 0o644)
 
 
+def test_a_cold_start_does_not_clone_for_a_commit_that_is_already_kept(shop):
+    commit = shop.pin()
+    shop.cold_start()
+    assert shop.pin() == shop.pin(commit) == commit
+    assert not list(shop.cache.rglob("*.pack"))
+
+
 def test_unknown_and_ambiguous_refs_are_named(shop, repository):
     repository.git("tag", "main")
     repository.commit({})
