@@ -192,7 +192,7 @@ def _why_not(attempt: Attempt, place: Place, person: Person, votes: list[Approva
 
 def _why_closed(attempt: Attempt) -> str:
     if attempt.halt:
-        return f"it was {attempt.halt.describe()}"
+        return f"it has been halted ({attempt.halt.describe()})"
     return "the time to approve has run out" if attempt.request else f"it is {attempt.status}, not awaiting approval"
 
 

@@ -11,7 +11,7 @@ from releasegate.notify.deliver import deliver
 from releasegate.source import remote as source
 from releasegate.usecases.wake import commit_and_wake
 
-MAX_TRIES = 12  # over about seven hours
+MAX_TRIES = 12  # over about five hours
 _LEASE = timedelta(seconds=90)
 
 
