@@ -48,6 +48,7 @@ class AgentRuntime(Construct):
             network_configuration=kind.NetworkConfigurationProperty(network_mode="PUBLIC"),
             environment_variables={"RELEASEGATE_BASE_URL": base_url},
             protocol_configuration="HTTP",
+            platform_version="V1",  # V2 restores sessions from a snapshot
             # A working agent reports itself busy; one that has finished should not be paid for.
             lifecycle_configuration=kind.LifecycleConfigurationProperty(idle_runtime_session_timeout=120),
         )
