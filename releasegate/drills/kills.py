@@ -1,5 +1,6 @@
 """SIGKILL before and after each outbound call. The points are found by watching, so new code is covered."""
 
+import re
 import secrets
 import threading
 from collections import Counter
@@ -19,7 +20,8 @@ from releasegate.drills.watcher import Call, Verdict
 
 FEWEST_POINTS = 60
 _MOST_ROUNDS = 40  # on one target; every round but the last uses up a point
-_KILLS_IN_A_ROW = 2  # with no progress between them; more would only measure the retries' backoff
+_KILLS_IN_A_ROW = 3  # with no progress between them, or in one operation; more would only measure the backoff
+_READ = re.compile(r":(Get|BatchGet|Query|Describe|List|Head|GET)")
 
 
 class Point(NamedTuple):
@@ -49,6 +51,7 @@ class Reaper:
         self.seen: set[Point] = set()
         self.killed: list[Point] = []
         self._calls: Counter[tuple[str, str]] = Counter()
+        self._by_operation: Counter[str | None] = Counter()
         self._lock = threading.Lock()
 
     def __call__(self, call: Call) -> Verdict | None:
@@ -70,16 +73,21 @@ class Reaper:
                 return None
             self.seen.add(point)
             lane.met_new_point = True
-            if lane.in_a_row >= _KILLS_IN_A_ROW:
+            operation_id = call.event["operation_id"] if call.role == "action" else None
+            if lane.in_a_row >= _KILLS_IN_A_ROW or self._by_operation[operation_id] >= _KILLS_IN_A_ROW:
                 return None
             lane.in_a_row += 1
+            self._by_operation[operation_id] += operation_id is not None
             self.killed.append(point)
             return "kill"
 
     def _point(self, call: Call, lane: Lane) -> Point:
-        handler = f"{call.role} {lane.kind if call.role == 'action' else call.job}"
+        """Dying at a read leaves the same state as dying after the write before it, so one of each kind is enough."""
+        side = "after" if call.after else "before"
+        if _READ.search(call.name):
+            return Point(f"{call.role} {call.job}".strip(), call.name, side)
         which = "+".join(call.events) or f"#{self._calls[call.request, call.name]}"
-        return Point(handler, f"{call.name} {which}", "after" if call.after else "before")
+        return Point(f"{call.role} {lane.kind if call.role == 'action' else call.job}", f"{call.name} {which}", side)
 
 
 def _arrive(run: Run, attempt_id: str, what: str, holds: Callable[[Change], object], lane: Lane) -> None:
