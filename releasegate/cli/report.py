@@ -1,6 +1,6 @@
 """`releasegate report`."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -43,7 +43,7 @@ def report(
 def _start(since: str, now: datetime) -> datetime:
     try:
         if "-" not in since:
-            return now - TypeAdapter(PositiveDuration).validate_python(since)  # type: ignore[no-any-return]
+            return now - TypeAdapter[timedelta](PositiveDuration).validate_python(since)
         start = datetime.fromisoformat(since)
         start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
     except (ValueError, OverflowError) as error:

@@ -38,10 +38,11 @@ class Comparison(Model):
 
     def sheet(self, price_note: str) -> Sheet:
         held = "one model, tool set and budget" if self.mode is Mode.EQUAL else "each with its own setup"
+        tasks = f"{len(self.tasks)} pinned task{'s' * (len(self.tasks) != 1)}"
         tables = (self._tasks(), self._failures(), self._drills(), self._setups())
         return Sheet(
             title="Investigators compared",
-            scope=f"{len(self.tasks)} pinned tasks, {held}, on the local stack, {self.started_at:%Y-%m-%d %H:%M} UTC",
+            scope=f"{tasks}, {held}, on the local stack, {self.started_at:%Y-%m-%d %H:%M} UTC",
             figures=self.investigators,
             prices=self.prices,
             releases=False,

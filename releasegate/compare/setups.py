@@ -31,7 +31,7 @@ def choose(mode: Mode, names: list[str], shared: Agent, model: str | None, file:
     if mode is Mode.OWN and not file:
         raise BadInput('--mode own needs --setups FILE, with a table like [strands] model = "openai:NAME" for each')
     own = read_table(file, _Setups).root if file else {}
-    names = list(dict.fromkeys(names or own or filter(_installed, FRAMEWORKS)))
+    names = sorted(set(names or own or filter(_installed, FRAMEWORKS)))
     setups = {}
     for name in names:
         keys: dict[str, Any] = shared.model_dump(exclude_unset=True) | {"model": model or shared.model or SCRIPT}

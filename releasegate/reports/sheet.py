@@ -111,7 +111,7 @@ def check_writable(file: Path | None) -> None:
 
 
 def money(amount: float | None) -> str:
-    return NONE if amount is None else f"{amount:.3f}" if 0 < amount < 0.1 else f"{amount:,.2f}"
+    return NONE if amount is None else f"{amount:.3f}" if 0.0005 <= amount < 0.1 else f"{amount:,.2f}"
 
 
 def duration(seconds: float) -> str:
