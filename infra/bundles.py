@@ -30,7 +30,7 @@ INVESTIGATOR_PACKAGES = {
     "strands": ("strands-agents[openai]",),
     "langgraph": ("langgraph", "langgraph-checkpoint-sqlite", "langchain-aws", "langchain-openai"),
     "openai-agents": ("openai-agents",),
-    "adk": ("google-adk",),
+    "adk": ("google-adk", "openai"),
 }
 _MANAGED_LOOP_PACKAGES = ("openai",)
 _NOT_DEPLOYED = ("_bundled", "cli", "compare", "demo", "deployment", "doctor", "drills", "local", "reports", "starter")

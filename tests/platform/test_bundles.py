@@ -30,7 +30,9 @@ while waiting:
     if not name.startswith(("releasegate.", "lambdas", "agent_runtime")):  # the top package names only the client
         continue
     assert module.__file__.startswith(folders[0]), module.__file__
-    for node in ast.walk(ast.parse(pathlib.Path(module.__file__).read_bytes())):
+    statements = ast.parse(pathlib.Path(module.__file__).read_bytes()).body
+    running = [it for it in statements if not (isinstance(it, ast.If) and ast.unparse(it.test) == "TYPE_CHECKING")]
+    for node in (node for statement in running for node in ast.walk(statement)):
         if isinstance(node, ast.Import):
             waiting += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
