@@ -38,3 +38,11 @@ def world():
 
     with make_world() as made:
         yield made
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all the tests that share the local stack, and any other file stays on one worker."""
+    for item in items:
+        group = "stack" if "stack" in item.fixturenames else f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))

@@ -135,6 +135,6 @@ def test_removing_a_guard_fails_a_test(tmp_path, file, old, new, test):
     compile(source.read_text(), file, "exec")
     files = [f"tests/core/test_{name}.py" for name in ("approval", "dispatch", "rollout", "wire")]
     command = [sys.executable, "-m", "pytest", "-xq", "--assert=plain", "--tb=line", "-k", test, *files]
-    plugins = ["-p", "no:hypothesispytest", "-p", "no:langsmith_plugin", "-p", "no:anyio", "-p", "no:xdist"]
+    plugins = ["-p", "no:hypothesispytest", "-p", "no:langsmith_plugin", "-p", "no:anyio", "-n0"]
     done = subprocess.run([*command, *plugins], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert "1 failed" in done.stdout, done.stdout[-1500:] + done.stderr[-500:]
