@@ -78,7 +78,9 @@ def test_a_failed_start_says_why_and_leaves_no_process(own, project, cli, tmp_pa
 
 @pytest.mark.slow
 def test_a_pending_attempt_outlives_down_and_up_with_a_changed_configuration(own, stack, cli, tmp_path):
-    repository, config_file = setup.prepare(tmp_path)
+    elsewhere = setup.alias_target()
+    elsewhere["controller"] |= {"region": "eu-west-1", "account": "222233334444"}
+    repository, config_file = setup.prepare(tmp_path, {"prod/eu-west": elsewhere})
     trap = socket.create_server(("127.0.0.1", 0))  # stands for the user's own account
     trap.setblocking(False)
     theirs = {"AWS_PROFILE": "production", "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{trap.getsockname()[1]}"}
@@ -88,11 +90,12 @@ def test_a_pending_attempt_outlives_down_and_up_with_a_changed_configuration(own
 
     first = run("local", "up").json
     assert first["endpoint"] == first["env"]["AWS_ENDPOINT_URL"] != stack.state.endpoint
+    assert first["env"]["AWS_REGION"] == "eu-west-1"
     patch = setup.story_file("good.patch")
     attempt = run("submit", "--local", "--wait", "--target", setup.TARGET, "--patch", patch).json
     assert attempt["status"] == "AWAITING_APPROVAL"
 
-    tables = setup.settings(repository)
+    tables = setup.settings(repository, {"prod/eu-west": elsewhere})
     tables["teams"][setup.TEAM]["viewers"] = ["viewer@example.com"]
     tables["services"]["slow"] = tables["services"][setup.SERVICE] | {
         "build": {"commands": ["sleep 100000"], "artifact": "out/app.zip"},
@@ -119,5 +122,10 @@ def test_a_pending_attempt_outlives_down_and_up_with_a_changed_configuration(own
         attempt["release_attempt_id"], lambda now: now.operations and now.operations[0].receipts, 300
     )
     assert sent.operations[0].action == "START_CANARY_5_PERCENT"
+
+    os.kill(own.pids["emulator"], signal.SIGKILL)
+    until(lambda: "emulator" not in own.pids)
+    assert run("local", "up").code == 0
+    assert own.client().attempt(attempt["release_attempt_id"]).source_commit == attempt["source_commit"]
     with trap, pytest.raises(BlockingIOError):
         trap.accept()
