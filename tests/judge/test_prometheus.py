@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import urllib3
-from tests.support.programs import need
 
 from releasegate.domain.config.health import PrometheusSeries
 from releasegate.metrics.prometheus import Prometheus
 from releasegate.metrics.readings import NoAnswer, Side, Span
+from tests.support.programs import need
 
 START = int(time.time()) // 7200 * 7200 - 6000
 MINUTE = timedelta(minutes=1)
