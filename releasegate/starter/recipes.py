@@ -65,7 +65,7 @@ def _python(folder: Path) -> Recipe:
         build = _pip("out/app", ["."])
 
     groups = project.get("optional-dependencies", {}) | manifest.get("dependency-groups", {})
-    wanted = next((groups[name] for name in ("test", "tests", "testing", "dev") if name in groups), [])
+    wanted: list[object] = next((groups[name] for name in ("test", "tests", "testing", "dev") if name in groups), [])
     tools = [each for each in wanted if isinstance(each, str) and not _NOT_FOR_TESTS.match(each)]
     for name in ("requirements-test.txt", "requirements-dev.txt", "test-requirements.txt"):
         tools += ["-r", name] if _requirements(folder / name) else []
