@@ -178,16 +178,19 @@ class Run:
     def wait(self, attempt_id: str, what: str, holds: Callable[[Change], object]) -> Change:
         """Triggers the sweeper for a stalled attempt, rather than wait for its minute, and allows it two sweeps."""
         self.track(attempt_id)
-        sweeps, check_at = 0, time.monotonic() + _GRACE
+        sweeps, check_at = 0, 0.0
+        progress: object = None
 
         def look() -> Change | None:
-            nonlocal sweeps, check_at
+            nonlocal sweeps, check_at, progress
             change = self.load(attempt_id)
             if holds(change):
                 return change
             attempt = change.attempt
             state = f"{attempt_id} comes to {what}, but it is {attempt.status} ({attempt.reason})"
             self.expect(attempt.due_at, state)
+            if progress != (latest := (attempt.status, attempt.verification, change.stored_rollout)):
+                sweeps, check_at, progress = 0, time.monotonic() + _GRACE, latest
             if time.monotonic() < check_at:
                 return None
             overdue = attempt.due_at and (change.now - attempt.due_at).total_seconds() > _GRACE
