@@ -64,8 +64,8 @@ def run(name: str, arguments: list[str]) -> None:
         typer.main.get_command(app).main(arguments, prog_name=f"releasegate {name}")
     except SystemExit as leaving:
         # Typer has explained a usage error on stderr, and --json still promises a document.
-        if "--json" in arguments and hasattr(cause := leaving.__context__, "format_message"):
-            print(json.dumps({"error": {"code": "usage", "message": cause.format_message()}}))
+        if "--json" in arguments and (explain := getattr(leaving.__context__, "format_message", None)):
+            print(json.dumps({"error": {"code": "usage", "message": explain()}}))
         raise
 
 

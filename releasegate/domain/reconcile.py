@@ -91,6 +91,8 @@ def after_lookup(change: Change, operation: Operation, reply: Reply, guarantee: 
 
 def inconclusive(change: Change, operation: Operation, why: str, *, at_once: bool = False) -> None:
     """Look again later, and stop claiming to know once that has gone on too long."""
+    if operation.settled:
+        return
     checks = operation.checks + 1
     operation = change.edit(operation, checks=checks, check_at=change.now + _backoff(checks - 1))
     if operation.state is State.PREPARED or not (at_once or checks >= PATIENCE):

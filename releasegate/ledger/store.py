@@ -112,7 +112,7 @@ class Store:
 
     def items(self, keys: Sequence[Key]) -> dict[Key, dict[str, Any]]:
         """Consistent reads, a hundred to a round trip. Missing items are left out."""
-        found = {}
+        found: dict[Key, dict[str, Any]] = {}
         for start in range(0, len(keys), 100):
             wanted: dict[str, Any] = {}
             for key in dict.fromkeys(keys[start : start + 100]):

@@ -31,7 +31,7 @@ def dispatch(gate: Gate, operation_id: str) -> None:
         raise
     except (Unreachable, BotoCoreError, ClientError, HTTPError) as error:
         logger.warning("the operation is held up", cause=(cause := str(error)))
-        _record(gate, operation_id, lambda change, it: it.settled or reconcile.inconclusive(change, it, cause))
+        _record(gate, operation_id, partial(reconcile.inconclusive, why=cause))
 
 
 def _turn(gate: Gate, operation_id: str, published: str | None = None) -> None:

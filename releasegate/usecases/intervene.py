@@ -49,7 +49,7 @@ def resolve(gate: Gate, caller: Caller, operation_id: str, word: Resolve) -> Cha
         change = gate.load(operation_id, caller.teams)
         if not operation_id.startswith("op-"):
             raise BadInput(f"resolve takes an operation's id; `releasegate show {change.id}` lists them")
-        operation = change.stored_rollout and change.rollout.operation(operation_id)
+        operation = change.rollout.operation(operation_id) if change.operations else None
         if operation is None:
             raise no_such(operation_id)
         if not policy.is_operator(gate.config.teams[change.attempt.team], caller.arn):
