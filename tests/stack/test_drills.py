@@ -47,7 +47,7 @@ def test_the_drill_passes(results, name):
 def test_every_handler_is_killed(results):
     facts = results["kill-everywhere"]["facts"]
     assert facts["points"] >= FEWEST_POINTS
-    roles = {point.split()[0] for point in facts["killed"]}
+    roles = {point.partition(":")[0].split()[0] for point in facts["killed"]}
     assert roles == {"api", "source", "workflow", "attest", "console", "action"}
 
 
