@@ -26,6 +26,7 @@ def _decide(visit: Visit, attempt_id: str, verb: str) -> Response:
     else:
         halt = {"deny": decide.deny, "revoke": decide.revoke, "stop": decide.stop}[verb]
         change = halt(gate, attempt_id, person, reason)
+    logger.info("decided", release_attempt_id=change.id, verb=verb)
     return redirect(gate.link(change.id))
 
 

@@ -57,6 +57,7 @@ def for_emulator(state: State, home: Path) -> dict[str, str]:
         "S3_PERSIST": "1",
         "S3_DATA_DIR": str(home / "emulator" / "s3"),
         "LOG_LEVEL": "WARNING",
+        "POWERTOOLS_LOG_LEVEL": "INFO",  # as on AWS; the handlers would otherwise take the emulator's level
     }
     return inherited | _confined(state, home) | settings | state.extra_env
 

@@ -1,6 +1,7 @@
 """`submit --patch` as a user runs it, from the command line to the alias."""
 
 import base64
+import json
 
 import pytest
 
@@ -43,6 +44,12 @@ def test_an_approved_patch_becomes_a_verified_canary_of_the_tested_bytes(stack, 
 
     letters = [letter for letter in cli("local", "mail", "--json").json if attempt["approval_url"] in letter["body"]]
     assert setup.OWNER in letters[0]["to"]
+
+    for role in ("console", "workflow", "action"):
+        pages = stack.session().client("logs").get_paginator("filter_log_events")
+        lines = list(pages.paginate(logGroupName=f"/releasegate/{stack.state.name}/{role}").search("events[].message"))
+        assert any(json.loads(line).get("release_attempt_id") == name for line in lines if line.startswith("{")), role
+        assert not [line for line in lines if "X-Amz-Signature" in line or "task_token" in line]
 
     assert cli("stop", name, "--local", "--reason", "the test is over").code == 0
     assert client.wait(name, lambda now: now.status.ended, timeout=300).status == "ROLLED_BACK"
