@@ -55,7 +55,8 @@ def _release(rig: Rig, built: str, target: int) -> float:
     attempt_id = rig.offer(built, target)
     form = rig.browser.form(attempt_id, "approve")
     rig.settle()
-    milliseconds = _time(rig, partial(rig.browser.submit, form))
+    # The bare chain has no page to load after its POST, and here that load would share the path's two cores.
+    milliseconds = _time(rig, lambda: rig.browser.post(form.url, form.fields, follow=False).checked())
     rig.finish(attempt_id)
     return milliseconds
 
@@ -68,7 +69,8 @@ def _time(rig: Rig, click: Callable[[], object]) -> float:
 
 
 def _path(calls: list[Call]) -> list[Call]:
-    """The page that the browser loads after its POST is off the path, and so is a sweep that happens to run."""
+    """A sweep that happens to run is off the path, and a URL is signed without a call."""
     from_click = dropwhile(lambda call: (call.role, call.job) != ("console", "POST"), calls)
     on_path = (call for call in from_click if call.role == "action" or call.job in ("POST", "advance"))
-    return list(takewhile(lambda call: call.name != "http:PUT", on_path))
+    calls = takewhile(lambda call: call.name != "http:PUT", on_path)
+    return [call for call in calls if not call.name.startswith("presign:")]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.message import Message
 from html.parser import HTMLParser
+from http.cookiejar import CookieJar
 from typing import Self
 from urllib.parse import urlencode, urljoin, urlsplit
 
@@ -68,14 +69,17 @@ class _LoopbackOnly(urllib.request.BaseHandler):
     https_request = http_request
 
 
+class _Stay(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
 class Browser:
     """Holds one person's cookies, and may be shared between threads."""
 
     def __init__(self, base_url: str) -> None:
         self.base_url = base_url.rstrip("/")
-        self._opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(), _LoopbackOnly()
-        )
+        self._cookies = CookieJar()
 
     def get(self, path: str) -> Page:
         """`path` is under the base URL, or a whole URL."""
@@ -84,8 +88,8 @@ class Browser:
     def head(self, path: str) -> Page:
         return self._request("HEAD", path)
 
-    def post(self, path: str, fields: Mapping[str, str]) -> Page:
-        return self._request("POST", path, urlencode(fields).encode())
+    def post(self, path: str, fields: Mapping[str, str], *, follow: bool = True) -> Page:
+        return self._request("POST", path, urlencode(fields).encode(), follow)
 
     def sign_in(self, email: str, password: str) -> Self:
         page = self.get("/").checked()
@@ -122,10 +126,16 @@ class Browser:
         """`kind` is "freeze" or "health"."""
         return self.submit(self.form(attempt_id, f"waive-{kind}"), reason=reason)
 
-    def _request(self, method: str, path: str, body: bytes | None = None) -> Page:
+    def _request(self, method: str, path: str, body: bytes | None = None, follow: bool = True) -> Page:
         url = self.base_url + path if path.startswith("/") else path
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}),
+            urllib.request.HTTPCookieProcessor(self._cookies),
+            urllib.request.HTTPRedirectHandler() if follow else _Stay(),
+            _LoopbackOnly(),
+        )
         try:
-            reply = self._opener.open(urllib.request.Request(url, body, method=method), timeout=60)
+            reply = opener.open(urllib.request.Request(url, body, method=method), timeout=60)
         except urllib.error.HTTPError as error:
             reply = error
         except OSError as error:
