@@ -9,13 +9,14 @@ from releasegate.domain.model import Model
 from releasegate.domain.task import Step, Task
 from releasegate.errors import NotFound
 from releasegate.ledger import store as db
-from releasegate.ledger.attempts import Ledger
+from releasegate.ledger.attempts import Ledger, no_such
 from releasegate.ledger.schema import HISTORY
 from releasegate.ledger.store import Key
 
 
 def no_such_task(any_id: str) -> NotFound:
-    return NotFound(f'no task "{any_id[:100]}"')
+    """An id of no known shape may have been meant as an attempt's."""
+    return NotFound(f'no task "{any_id[:100]}"') if any_id.startswith("task-") else no_such(any_id)
 
 
 class _Pointer(Model):
