@@ -32,7 +32,7 @@ def deploy(
     if local:
         done = _deploy_locally(config, may_void, dry_run)
     else:
-        file, session = config or DEFAULT_CONFIG, steps.default_session()
+        file, session = config or DEFAULT_CONFIG, steps.open_session()
         done = steps.deploy_gate(file, session, say, may_void=may_void, bootstrap=bootstrap, dry_run=dry_run)
     if as_json:
         write_json(done)
@@ -74,7 +74,7 @@ def target_template(
     parsed = load_config(config or DEFAULT_CONFIG)
     target_roles.controllers_in(parsed, account)
     if not (gate_account and gate_region):
-        session = steps.default_session()
+        session = steps.open_session()
         with steps.reaching_aws():
             found = steps.account_of(session)
         gate_account, gate_region = gate_account or found, gate_region or str(session.region_name)

@@ -8,7 +8,7 @@ import typer
 from releasegate.cli.options import DEFAULT_CONFIG, ConfigFile, Json, Local
 from releasegate.cli.output import say, write, write_json
 from releasegate.config_file import load_config
-from releasegate.deployment.deploy import default_session
+from releasegate.deployment.deploy import open_session
 from releasegate.doctor.account import SIGN_IN
 from releasegate.doctor.checkup import checkup
 from releasegate.doctor.finding import Finding, Findings, failed, skipped
@@ -32,7 +32,7 @@ def doctor(smoke: Smoke = False, local: Local = False, config: ConfigFile = None
     session: Any = None
     problems = []
     try:
-        session = stack.session() if stack else default_session()
+        session = stack.session() if stack else open_session()
     except Unreachable as error:
         problems.append(failed("credentials", str(error), SIGN_IN))
     report(chain(problems, checkup(session, parsed, local)))

@@ -11,6 +11,7 @@ from releasegate import resources
 from releasegate.deployment.cache import cached_folder
 from releasegate.deployment.programs import node_program, run_program
 
+BOOTSTRAP_PARAMETER = "/cdk-bootstrap/hnb659fds/version"
 QUIET = {
     "CDK_DISABLE_CLI_TELEMETRY": "true",
     "CDK_DISABLE_VERSION_CHECK": "1",

@@ -9,8 +9,9 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from releasegate.client import default_session
 from releasegate.config_file import load_config
-from releasegate.deployment.cdk import run_cdk
+from releasegate.deployment.cdk import BOOTSTRAP_PARAMETER, run_cdk
 from releasegate.deployment.invitations import invite
 from releasegate.deployment.outputs import read_outputs
 from releasegate.deployment.readiness import check_ready
@@ -18,8 +19,6 @@ from releasegate.deployment.review import voided_by
 from releasegate.domain.config import Config
 from releasegate.domain.model import Model
 from releasegate.errors import Refused, Unreachable
-
-_BOOTSTRAP_VERSION = "/cdk-bootstrap/hnb659fds/version"
 
 
 class Deployment(Model):
@@ -50,7 +49,7 @@ def deploy_gate(
             return Deployment(stack=name, deployed=False, voided=voided, outputs=read_outputs(session, name))
         confirm(voided, may_void)
         with TemporaryDirectory() as folder:
-            if not session.client("ssm").get_parameters(Names=[_BOOTSTRAP_VERSION])["Parameters"]:
+            if not session.client("ssm").get_parameters(Names=[BOOTSTRAP_PARAMETER])["Parameters"]:
                 if not bootstrap:
                     raise Refused(f"the CDK is not bootstrapped in {place}; add --bootstrap", "not_bootstrapped")
                 run_cdk(["bootstrap", place], _environment(session), config_file, Path(folder), say)
@@ -85,11 +84,9 @@ def account_of(session: Any) -> str:
     return str(session.client("sts").get_caller_identity()["Account"])
 
 
-def default_session() -> Any:
-    import boto3
-
+def open_session() -> Any:
     with reaching_aws():
-        return boto3.Session(region_name=os.environ.get("AWS_REGION"))  # boto3 itself reads only AWS_DEFAULT_REGION
+        return default_session()
 
 
 @contextmanager

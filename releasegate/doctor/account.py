@@ -5,11 +5,11 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from releasegate.deployment.cdk import BOOTSTRAP_PARAMETER
 from releasegate.doctor.finding import Finding, Findings, failed, ok, warning
 from releasegate.domain.config import Config
 
 SIGN_IN = "sign in (`aws sso login`, or set AWS_PROFILE) and set AWS_REGION; --local needs no account"
-BOOTSTRAP_PARAMETER = "/cdk-bootstrap/hnb659fds/version"
 LEAST_BOOTSTRAP = 6  # what the CDK's default synthesizer asks for
 
 

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from releasegate import resources
-from releasegate.deployment.cdk import run_cdk
+from releasegate.deployment.cdk import BOOTSTRAP_PARAMETER, run_cdk
 from releasegate.deployment.target_roles import target_accounts, target_template
-from releasegate.doctor.account import BOOTSTRAP_PARAMETER
 from releasegate.domain.config import Config
 from releasegate.local import environment
 from releasegate.local.state import ACCOUNT, CALLER, State

@@ -162,7 +162,7 @@ def test_another_team_finds_no_such_task(bench):
     ):
         with pytest.raises(NotFound, match=f'^no task "{task_id}"$'):
             call(task_id)
-    with pytest.raises(NotFound, match='^no record "nonsense"; `releasegate list`'):
+    with pytest.raises(NotFound, match=r'^no record "nonsense"; `releasegate list`'):
         client.task("nonsense")
     assert list(client.tasks()) == []
     with pytest.raises(NotFound, match="no target"):

@@ -13,6 +13,7 @@ from moto import mock_aws
 from releasegate.aws import stand_in
 from releasegate.controllers.reference import ReferenceController
 from releasegate.demo import setup
+from releasegate.deployment.cdk import BOOTSTRAP_PARAMETER
 from releasegate.doctor import account, tools
 from releasegate.doctor.checkup import checkup
 from releasegate.doctor.model import check_model
@@ -68,9 +69,7 @@ def test_expired_credentials_skip_what_depends_on_them():
 def test_bootstrap_must_exist_and_be_recent(session):
     assert [it.fix for it in account.check_bootstrap(session)] == ["releasegate deploy --bootstrap"]
     for version, status in (("5", "failed"), ("30", "ok")):
-        session.client("ssm").put_parameter(
-            Name=account.BOOTSTRAP_PARAMETER, Value=version, Type="String", Overwrite=True
-        )
+        session.client("ssm").put_parameter(Name=BOOTSTRAP_PARAMETER, Value=version, Type="String", Overwrite=True)
         assert statuses(account.check_bootstrap(session)) == [status]
 
 
