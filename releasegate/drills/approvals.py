@@ -25,7 +25,7 @@ from releasegate.errors import ReleaseGateError
 from releasegate.local.sign_in import Browser, Form
 
 
-@drill("late-approval", owner="ledger: a pinned commit and artifact", targets={"main": http()})
+@drill("late-approval", owner="ledger: a pinned commit and artifact", targets={"main": http()}, alone=True)
 def late_approval(run: Run) -> None:
     """The agent is killed and the branch moves during the wait; the tested bytes ship, and the new commit does not."""
     run.bench.branch("late", None, {"NOTES.md": "Work in progress.\n"})
