@@ -123,7 +123,7 @@ def test_each_guard_is_in_the_source_exactly_once():
     assert [(file, old) for file, old, *_ in CASES if (ROOT / "releasegate" / file).read_text().count(old) != 1] == []
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("file", "old", "new", "test"), CASES, ids=[f"{file}:{old[:40]}" for file, old, *_ in CASES])
 def test_removing_a_guard_fails_a_test(tmp_path, file, old, new, test):
     for folder in ("releasegate", "tests/support", "tests/core"):

@@ -200,7 +200,7 @@ def test_no_interleaving_breaks_an_invariant(kind):
     assert explore(kind, 8, start=1)["ROLLED_BACK"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", KINDS)
 def test_nor_does_a_longer_search(kind):
     reached = explore(kind, 50, start=2)
