@@ -126,16 +126,18 @@ class Browser:
         """`kind` is "freeze" or "health"."""
         return self.submit(self.form(attempt_id, f"waive-{kind}"), reason=reason)
 
-    def _request(self, method: str, path: str, body: bytes | None = None, follow: bool = True) -> Page:
-        url = self.base_url + path if path.startswith("/") else path
-        opener = urllib.request.build_opener(
+    def _opener(self, follow: bool = True) -> urllib.request.OpenerDirector:
+        return urllib.request.build_opener(
             urllib.request.ProxyHandler({}),
             urllib.request.HTTPCookieProcessor(self._cookies),
             urllib.request.HTTPRedirectHandler() if follow else _Stay(),
             _LoopbackOnly(),
         )
+
+    def _request(self, method: str, path: str, body: bytes | None = None, follow: bool = True) -> Page:
+        url = self.base_url + path if path.startswith("/") else path
         try:
-            reply = opener.open(urllib.request.Request(url, body, method=method), timeout=60)
+            reply = self._opener(follow).open(urllib.request.Request(url, body, method=method), timeout=60)
         except urllib.error.HTTPError as error:
             reply = error
         except OSError as error:
