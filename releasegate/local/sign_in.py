@@ -74,12 +74,19 @@ class _Stay(urllib.request.HTTPRedirectHandler):
         return None
 
 
+def _open_with(cookies: CookieJar, *handlers: urllib.request.BaseHandler) -> urllib.request.OpenerDirector:
+    return urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(cookies), _LoopbackOnly(), *handlers
+    )
+
+
 class Browser:
     """Holds one person's cookies, and may be shared between threads."""
 
     def __init__(self, base_url: str) -> None:
         self.base_url = base_url.rstrip("/")
-        self._cookies = CookieJar()
+        cookies = CookieJar()
+        self._opener, self._staying = _open_with(cookies), _open_with(cookies, _Stay())
 
     def get(self, path: str) -> Page:
         """`path` is under the base URL, or a whole URL."""
@@ -126,18 +133,11 @@ class Browser:
         """`kind` is "freeze" or "health"."""
         return self.submit(self.form(attempt_id, f"waive-{kind}"), reason=reason)
 
-    def _opener(self, follow: bool = True) -> urllib.request.OpenerDirector:
-        return urllib.request.build_opener(
-            urllib.request.ProxyHandler({}),
-            urllib.request.HTTPCookieProcessor(self._cookies),
-            urllib.request.HTTPRedirectHandler() if follow else _Stay(),
-            _LoopbackOnly(),
-        )
-
     def _request(self, method: str, path: str, body: bytes | None = None, follow: bool = True) -> Page:
         url = self.base_url + path if path.startswith("/") else path
+        opener = self._opener if follow else self._staying
         try:
-            reply = self._opener(follow).open(urllib.request.Request(url, body, method=method), timeout=60)
+            reply = opener.open(urllib.request.Request(url, body, method=method), timeout=60)
         except urllib.error.HTTPError as error:
             reply = error
         except OSError as error:

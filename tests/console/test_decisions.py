@@ -57,7 +57,7 @@ def test_a_post_needs_the_session_its_form_token_and_our_origin(site, world):
     assert browser.post(form.url, form.fields | {"action": "PROMOTE_TO_100_PERCENT"}).code == "wrong_action"
     assert browser.post(form.url, form.fields | {"reason": "x" * 40_000}).code == "too_large"
     with pytest.raises(urllib.error.HTTPError, match="403"):
-        browser._opener().open(urllib.request.Request(form.url, urlencode(form.fields).encode(), {"Origin": "null"}))
+        browser._opener.open(urllib.request.Request(form.url, urlencode(form.fields).encode(), {"Origin": "null"}))
     assert not world.attempt(attempt_id).approvals
 
 
